@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(quantscope VERSION 0.1.0 LANGUAGES CXX)
+
+set(QUANTSCOPE_CAFFE2_ROOT "" CACHE PATH
+    "Folder with Caffe2's include/ and lib/; by default the torch package of the Python in use")
+option(QUANTSCOPE_PYTHON "Build the Python package" ON)
+option(QUANTSCOPE_TESTS "Define the `tests` and `benchmarks` targets" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/lib;$ORIGIN/../lib")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# No fused multiply-add behind our back: every CPU must compute the same bytes.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off;-fno-semantic-interposition>")
+
+find_package(Python 3.9 COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+include(cmake/Caffe2.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(quant)
+if(TARGET quantscope::caffe2)
+  add_subdirectory(observers)
+  add_subdirectory(ops)
+endif()
+add_subdirectory(calibrate)
+if(QUANTSCOPE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(QUANTSCOPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

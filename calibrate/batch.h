@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "caffe2/core/tensor.h"
+
+namespace quantscope {
+
+// One CPU tensor per input blob, with samples along the first axis.
+using Batch = std::map<std::string, caffe2::Tensor>;
+
+// Gives the next batch, or nothing at the end.
+using BatchSource = std::function<std::optional<Batch>()>;
+
+}  // namespace quantscope

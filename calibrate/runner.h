@@ -1,0 +1,38 @@
+// Runs a model on the CPU, in a workspace of its own.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+
+#include "caffe2/core/net.h"
+#include "caffe2/core/workspace.h"
+#include "calibrate/batch.h"
+#include "calibrate/model.h"
+
+namespace quantscope {
+
+// Every failure is an Error of one line that names the operator or blob.
+class Runner {
+ public:
+  // Runs the init net and constructs the predict net.
+  explicit Runner(Model model);
+
+  // Copies the batch in, so that an in-place operator cannot change it, and runs the net.
+  void Run(const Batch& batch);
+
+  const caffe2::Tensor& Fetch(const std::string& blob) const;
+
+  caffe2::NetBase& net() { return *net_; }
+  caffe2::Workspace& workspace() { return workspace_; }
+
+ private:
+  void CheckNames(const Batch& batch) const;
+
+  caffe2::Workspace workspace_;
+  std::unique_ptr<caffe2::NetBase> net_;
+  std::set<std::string> inputs_;    // Read by the net before it writes them.
+  std::set<std::string> required_;  // Those of them that the init net does not fill.
+};
+
+}  // namespace quantscope

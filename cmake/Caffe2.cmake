@@ -1,0 +1,31 @@
+# Defines quantscope::caffe2 if QUANTSCOPE_CAFFE2_ROOT, or else Python's torch package, holds Caffe2.
+# The installed package includes this file too.
+
+set(_caffe2_root "${QUANTSCOPE_CAFFE2_ROOT}")
+if(NOT _caffe2_root AND Python_EXECUTABLE)
+  # Isolated mode, because pip hides the user's packages from a build through PYTHONPATH.
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -I -c
+            "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+    OUTPUT_VARIABLE _caffe2_root OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+
+if(EXISTS "${_caffe2_root}/include/caffe2/core/operator.h")
+  set(QUANTSCOPE_FOUND_CAFFE2_ROOT "${_caffe2_root}")
+  add_library(quantscope::caffe2 INTERFACE IMPORTED)
+  target_include_directories(quantscope::caffe2 INTERFACE "${_caffe2_root}/include")
+  target_link_libraries(quantscope::caffe2 INTERFACE
+    "${_caffe2_root}/lib/libtorch_cpu.so" "${_caffe2_root}/lib/libc10.so")
+
+  # A default build from the PyTorch source carries its own protobuf; conda-forge's does not.
+  if(NOT EXISTS "${_caffe2_root}/include/google/protobuf")
+    find_package(Protobuf REQUIRED)
+    target_link_libraries(quantscope::caffe2 INTERFACE protobuf::libprotobuf)
+  elseif(EXISTS "${_caffe2_root}/lib/libprotobuf.a")
+    target_link_libraries(quantscope::caffe2 INTERFACE "${_caffe2_root}/lib/libprotobuf.a")
+  endif()
+elseif(QUANTSCOPE_CAFFE2_ROOT)
+  message(FATAL_ERROR "QUANTSCOPE_CAFFE2_ROOT=${_caffe2_root} has no include/caffe2/core/operator.h")
+else()
+  message(STATUS "No Caffe2 found: building the histogram, choosers, dump files and report only")
+endif()

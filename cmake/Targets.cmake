@@ -1,0 +1,17 @@
+# quantscope_library(NAME SOURCE...): an installed shared library, known outside as quantscope::NAME.
+function(quantscope_library name)
+  add_library(quantscope_${name} SHARED ${ARGN})
+  add_library(quantscope::${name} ALIAS quantscope_${name})
+  set_target_properties(quantscope_${name} PROPERTIES EXPORT_NAME ${name})
+  target_compile_features(quantscope_${name} PUBLIC cxx_std_20)
+  target_include_directories(quantscope_${name} PUBLIC
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:include/quantscope>)
+  target_link_libraries(quantscope_${name} PRIVATE fmt::fmt)
+  install(TARGETS quantscope_${name} EXPORT quantscope LIBRARY DESTINATION lib)
+endfunction()
+
+# quantscope_precompile(TARGET HEADER...): parses heavy headers once for a target of many files.
+function(quantscope_precompile target)
+  list(TRANSFORM ARGN REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
+  target_precompile_headers(${target} PRIVATE ${ARGN})
+endfunction()

@@ -1,0 +1,1 @@
+"""Exact, fast quantization calibration for Caffe2 and PyTorch."""

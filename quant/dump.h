@@ -1,0 +1,58 @@
+// What was observed in one net, in memory. dump_file.h reads and writes it.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "quant/histogram.h"
+
+namespace quantscope {
+
+// One value of a blob: the net's input (write 0), or what its n-th writer left in it.
+struct TensorKey {
+  std::string blob;
+  int write = 0;
+  auto operator<=>(const TensorKey&) const = default;
+};
+
+struct TensorRecord {
+  TensorKey key;
+  int op_index = -1;  // -1 for a net input.
+  std::string op_type;
+  int output_index = 0;
+  Histogram histogram;
+  std::vector<Histogram> channels;  // Filled only where channels were asked for.
+  int line = 0;                     // Where a text file held it.
+
+  bool is_input() const { return key.write == 0; }
+};
+
+struct Dump {
+  std::string net_name;
+  std::string fingerprint;  // Of the net's operators. Text files have none.
+  uint64_t runs = 0;
+  bool ranges_only = false;  // Each histogram holds just a tensor's min and max.
+  std::vector<TensorRecord> tensors;
+  std::string source;  // The file it was read from, for messages.
+
+  const TensorRecord* Find(const TensorKey& key) const;
+
+  // Whether both describe the same tensors of the same net.
+  bool SameNet(const Dump& other) const;
+
+  // Adds `other` exactly. Throws Error, and changes nothing, if it is a dump of another net.
+  void Merge(const Dump& other);
+
+  // One line for each tensor that is empty or constant, or held NaN or infinity.
+  std::vector<std::string> Warnings() const;
+
+  // "FILE:LINE" as far as they are known, to start a message about `tensor`.
+  std::string Locate(const TensorRecord& tensor) const;
+};
+
+// The blob's name, and which write it is if not the first.
+std::string Describe(const TensorKey& key);
+
+}  // namespace quantscope

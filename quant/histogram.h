@@ -1,0 +1,86 @@
+// The dynamic histogram: the first stage of tensor -> histogram -> dump -> parameters.
+//
+// Its state depends only on the multiset of values added, never on their order or grouping.
+// Values are rounded to float32 to find their bin (binning.h); min and max are kept as given.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "quant/binning.h"
+#include "quant/element_type.h"
+
+namespace quantscope {
+
+class Histogram {
+ public:
+  enum Sign { kPositive, kNegative };
+
+  // The values of one sign: counts[i] belongs to bin (extent.low >> extent.Shift()) + i.
+  struct Side {
+    binning::Extent extent;
+    std::vector<uint64_t> counts;
+    bool operator==(const Side&) const = default;
+  };
+
+  // Everything a histogram knows, in one canonical form, for files and other devices.
+  struct State {
+    double min = std::numeric_limits<double>::infinity();
+    double max = -std::numeric_limits<double>::infinity();
+    uint64_t zeros = 0;
+    uint64_t nans = 0;
+    uint64_t infinities = 0;
+    std::array<Side, 2> sides;  // Indexed by Sign.
+    bool operator==(const State&) const = default;
+  };
+
+  Histogram() = default;
+  // Throws Error if no set of values has this state.
+  explicit Histogram(const State& state);
+  State state() const;
+
+  void Add(const void* values, size_t count, ElementType type);
+  void Add(std::span<const float> values) {
+    Add(values.data(), values.size(), ElementType::kFloat32);
+  }
+  void Merge(const Histogram& other);
+  bool operator==(const Histogram& other) const { return state() == other.state(); }
+
+  // Of the finite values. With none, min is +inf and max is -inf.
+  uint64_t count() const { return count_; }
+  double min() const { return min_; }
+  double max() const { return max_; }
+
+  uint64_t zero_count() const { return zeros_; }
+  uint64_t nan_count() const { return nans_; }
+  uint64_t inf_count() const { return infinities_; }
+
+  // The value below which a share `q` of the finite values lies; NaN if there are none.
+  double Quantile(double q) const;
+
+  size_t MemoryBytes() const { return sizeof(*this) + counters_.capacity() * sizeof(uint64_t); }
+
+ private:
+  friend class Counter;
+
+  // Makes room for magnitudes in `extent`, merging bins if the span outgrows the ring.
+  void Widen(Sign sign, binning::Extent extent);
+  void IncludeInRange(double low, double high);
+  uint64_t* ring(Sign sign) { return counters_.data() + sign * binning::kBinsPerSign; }
+  const uint64_t* ring(Sign sign) const { return counters_.data() + sign * binning::kBinsPerSign; }
+
+  std::vector<uint64_t> counters_;  // The positive ring, then the negative one once needed.
+  std::array<binning::Extent, 2> extents_;
+  std::array<int, 2> shifts_{};
+  double min_ = std::numeric_limits<double>::infinity();
+  double max_ = -std::numeric_limits<double>::infinity();
+  uint64_t count_ = 0;
+  uint64_t zeros_ = 0;
+  uint64_t nans_ = 0;
+  uint64_t infinities_ = 0;
+};
+
+}  // namespace quantscope

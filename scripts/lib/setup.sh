@@ -1,0 +1,55 @@
+# Sourced by the entry points: creates conda environments under build/ and builds what is stale.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+
+conda_client() {
+  local client
+  for client in micromamba "${MAMBA_EXE:-}" mamba conda "${CONDA_EXE:-}"; do
+    command -v "$client" && return
+  done
+  echo "quantscope needs a conda client (micromamba, mamba or conda) and found none." >&2
+  echo "The smallest is micromamba:" \
+    "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html" >&2
+  return 1
+}
+
+# locked COMMAND...: runs it while no other process sets up this checkout.
+locked() {
+  mkdir -p "$root/build"
+  (flock 9 && "$@" 9>&-) 9>"$root/build/.lock"
+}
+
+# make_environment FILE PREFIX: creates PREFIX from FILE, unless it was made from the same text.
+make_environment() {
+  local file=$1 prefix=$2 client
+  [[ -f $prefix/.made-from && $(<"$file") == "$(<"$prefix/.made-from")" ]] && return
+  client=$(conda_client) || return
+  echo "Creating $prefix" >&2
+  rm -rf "$prefix"
+  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    "$client" env create --quiet --prefix "$prefix" --file "$file" >&2 </dev/null || return
+  cp "$file" "$prefix/.made-from"
+}
+
+build_targets() {
+  local preset=$1
+  shift
+  cd "$root" || return
+  [[ -f build/$preset/build.ninja ]] || cmake --preset "$preset" --log-level=WARNING || return
+  # Ninja's default of two more jobs than cores only adds memory pressure.
+  ninja -C "build/$preset" -j "$(nproc)" "$@" | sed -u '/^ninja: \(no work\|Entering\)/d'
+  return "${PIPESTATUS[0]}"
+}
+
+use_environment() {
+  locked make_environment "$root/environment.yml" "$root/build/env"
+  export PATH="$root/build/env/bin:$PATH" PYTHONNOUSERSITE=1
+}
+
+# use_build PRESET [TARGET...]: builds, then makes the command and the package reachable.
+use_build() {
+  use_environment
+  locked build_targets "$@" >&2 </dev/null
+  export PATH="$root/build/$1/bin:$PATH"
+  export PYTHONPATH="$root/build/$1/python${PYTHONPATH:+:$PYTHONPATH}"
+}
