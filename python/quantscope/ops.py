@@ -1,0 +1,13 @@
+"""Importing this registers quantscope's Caffe2 operators.
+
+They are GuardedGemm, GuardedGemv, GuardedGer and Binomial, and the engine GUARDED for MatMul,
+BatchMatMul and FC.
+"""
+
+from pathlib import Path
+
+from caffe2.python import dyndep
+
+LIBRARY: Path = Path(__file__).parent / "lib" / "libquantscope_ops.so"
+
+dyndep.InitOpsLibrary(str(LIBRARY))
