@@ -7,6 +7,8 @@ function(quantscope_library name)
   target_include_directories(quantscope_${name} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:include/quantscope>)
   target_link_libraries(quantscope_${name} PRIVATE fmt::fmt)
+  # conda-forge's libraries need the environment's libstdc++, which is newer than the compiler's.
+  target_link_options(quantscope_${name} INTERFACE LINKER:--allow-shlib-undefined)
   install(TARGETS quantscope_${name} EXPORT quantscope LIBRARY DESTINATION lib)
 endfunction()
 

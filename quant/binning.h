@@ -27,8 +27,8 @@ struct Extent {
     return {low < other.low ? low : other.low, high > other.high ? high : other.high};
   }
 
-  QUANTSCOPE_HOST_DEVICE constexpr int Shift() const {
-    int shift = 0;
+  // `shift` may be any value known not to exceed the result.
+  QUANTSCOPE_HOST_DEVICE constexpr int Shift(int shift = 0) const {
     while (!empty() && (high >> shift) - (low >> shift) >= kBinsPerSign) ++shift;
     return shift;
   }
@@ -36,15 +36,12 @@ struct Extent {
   bool operator==(const Extent&) const = default;
 };
 
-// Counters form a ring, so a range that grows moves none of them until the shift changes.
-// `Bits` is uint32_t or a vector of them. The sign bit, if present, falls outside the mask.
-template <typename Bits, typename Shift>
-QUANTSCOPE_HOST_DEVICE constexpr Bits RingSlot(Bits bits, Shift shift, Bits mask) {
-  return (bits >> shift) & mask;
-}
+inline constexpr uint32_t kRingMask = kBinsPerSign - 1;
 
+// Counters form a ring, so a range that grows moves none of them until the shift changes.
+// The sign bit, if present, falls outside the mask.
 QUANTSCOPE_HOST_DEVICE constexpr uint32_t RingSlot(uint32_t bits, int shift) {
-  return RingSlot(bits, shift, kBinsPerSign - 1);
+  return (bits >> shift) & kRingMask;
 }
 
 }  // namespace quantscope::binning

@@ -25,6 +25,9 @@ struct ChooseOptions {
   Grid grid;
   double percentile = 99.99;  // For kPercentile.
 
+  // As ParseMethod; the name p99 also sets the percentile.
+  void SetMethod(std::string_view name);
+
   // Throws Error, saying what is allowed.
   void Validate() const;
 };

@@ -24,9 +24,12 @@ struct TensorRecord {
   int output_index = 0;
   Histogram histogram;
   std::vector<Histogram> channels;  // Filled only where channels were asked for.
-  int line = 0;                     // Where a text file held it.
+  int line = 0;                     // Where a file held it.
 
   bool is_input() const { return key.write == 0; }
+  void Merge(const TensorRecord& other, bool ranges_only);
+  // Says if the tensor is empty or constant, or held NaN or infinity; otherwise empty.
+  std::string Warning() const;
 };
 
 struct Dump {
@@ -45,7 +48,6 @@ struct Dump {
   // Adds `other` exactly. Throws Error, and changes nothing, if it is a dump of another net.
   void Merge(const Dump& other);
 
-  // One line for each tensor that is empty or constant, or held NaN or infinity.
   std::vector<std::string> Warnings() const;
 
   // "FILE:LINE" as far as they are known, to start a message about `tensor`.

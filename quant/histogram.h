@@ -8,24 +8,14 @@
 #include <cstdint>
 #include <limits>
 #include <span>
-#include <vector>
 
-#include "quant/binning.h"
+#include "quant/bins.h"
 #include "quant/element_type.h"
 
 namespace quantscope {
 
 class Histogram {
  public:
-  enum Sign { kPositive, kNegative };
-
-  // The values of one sign: counts[i] belongs to bin (extent.low >> extent.Shift()) + i.
-  struct Side {
-    binning::Extent extent;
-    std::vector<uint64_t> counts;
-    bool operator==(const Side&) const = default;
-  };
-
   // Everything a histogram knows, in one canonical form, for files and other devices.
   struct State {
     double min = std::numeric_limits<double>::infinity();
@@ -33,7 +23,7 @@ class Histogram {
     uint64_t zeros = 0;
     uint64_t nans = 0;
     uint64_t infinities = 0;
-    std::array<Side, 2> sides;  // Indexed by Sign.
+    std::array<Bins::Side, 2> sides;  // Indexed by Sign.
     bool operator==(const State&) const = default;
   };
 
@@ -46,6 +36,7 @@ class Histogram {
   void Add(std::span<const float> values) {
     Add(values.data(), values.size(), ElementType::kFloat32);
   }
+  void AddRepeated(double value, uint64_t times);
   void Merge(const Histogram& other);
   bool operator==(const Histogram& other) const { return state() == other.state(); }
 
@@ -61,20 +52,12 @@ class Histogram {
   // The value below which a share `q` of the finite values lies; NaN if there are none.
   double Quantile(double q) const;
 
-  size_t MemoryBytes() const { return sizeof(*this) + counters_.capacity() * sizeof(uint64_t); }
+  size_t MemoryBytes() const { return sizeof(*this) + bins_.HeapBytes(); }
 
  private:
-  friend class Counter;
-
-  // Makes room for magnitudes in `extent`, merging bins if the span outgrows the ring.
-  void Widen(Sign sign, binning::Extent extent);
   void IncludeInRange(double low, double high);
-  uint64_t* ring(Sign sign) { return counters_.data() + sign * binning::kBinsPerSign; }
-  const uint64_t* ring(Sign sign) const { return counters_.data() + sign * binning::kBinsPerSign; }
 
-  std::vector<uint64_t> counters_;  // The positive ring, then the negative one once needed.
-  std::array<binning::Extent, 2> extents_;
-  std::array<int, 2> shifts_{};
+  Bins bins_;
   double min_ = std::numeric_limits<double>::infinity();
   double max_ = -std::numeric_limits<double>::infinity();
   uint64_t count_ = 0;

@@ -5,6 +5,9 @@
 
 namespace quantscope {
 
+// For entry points that own the process: plain lines on stderr, unless glog is already set up.
+void LogToStderr();
+
 void LogWarning(std::string_view message);
 void LogError(std::string_view message);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <optional>
 
 namespace quantscope {
 
@@ -32,6 +33,14 @@ struct Grid {
   // Puts zero at level 2^(bits-1) if the range has both signs; otherwise it stays at one end.
   bool symmetric = false;
   bool power_of_two = false;  // The scale is a power of two.
+
+  // For engines with other conventions, such as levels -127 .. 127.
+  std::optional<int32_t> fixed_max_level;
+  std::optional<int32_t> fixed_zero_point;
+
+  int32_t max_level() const { return fixed_max_level.value_or((1 << bits) - 1); }
+  // The zero point for values in [min, max], unless it is free.
+  std::optional<int32_t> RequiredZeroPoint(double min, double max) const;
 };
 
 // Parameters that cover [min, max] and zero. A range that is empty, all zero or not finite gives

@@ -1,0 +1,84 @@
+#include "quant/bins.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace quantscope {
+
+void Bins::Widen(Sign sign, binning::Extent extent) {
+  const binning::Extent wider = extents_[sign].Union(extent);
+  const int shift = wider.Shift(shifts_[sign]);
+  Side finer;
+  if (shift != shifts_[sign] && !rings_.empty() && !extents_[sign].empty()) {
+    finer = side(sign);
+    std::fill_n(&rings_[Slot(sign, 0, 0)], binning::kBinsPerSign, 0);
+  }
+  extents_[sign] = wider;
+  shifts_[sign] = shift;
+  if (!rings_.empty()) AllocateRings();
+  if (!finer.counts.empty()) Add(sign, finer);
+}
+
+void Bins::Add(Sign sign, uint32_t magnitude, uint64_t count) {
+  Widen(sign, {magnitude, magnitude});
+  Increment(sign, magnitude, count);
+}
+
+void Bins::Add(Sign sign, const Side& side) {
+  Widen(sign, side.extent);
+  const int shift = side.extent.Shift();
+  const uint32_t first = side.extent.low >> shift;
+  uint32_t i = 0;
+  for (; i < side.counts.size() && rings_.empty(); ++i) {
+    if (side.counts[i] != 0) Increment(sign, (first + i) << shift, side.counts[i]);
+  }
+  for (; i < side.counts.size(); ++i) {
+    rings_[Slot(sign, (first + i) << shift, shifts_[sign])] += side.counts[i];
+  }
+}
+
+void Bins::Increment(Sign sign, uint32_t magnitude, uint64_t count) {
+  if (rings_.empty() && entries_.size() < kMaxEntries) {
+    entries_.push_back({sign, magnitude, count});
+  } else {
+    Rings()[Slot(sign, magnitude, shifts_[sign])] += count;
+  }
+}
+
+Bins::Side Bins::side(Sign sign) const {
+  Side side{extents_[sign], {}};
+  if (side.extent.empty()) return side;
+  const int shift = shifts_[sign];
+  const uint32_t first = side.extent.low >> shift;
+  side.counts.resize((side.extent.high >> shift) - first + 1);
+  for (const Entry& entry : entries_) {
+    if (entry.sign == sign) side.counts[(entry.magnitude >> shift) - first] += entry.count;
+  }
+  if (rings_.empty()) return side;
+  const uint64_t* ring = &rings_[Slot(sign, 0, 0)];
+  const size_t start = binning::RingSlot(side.extent.low, shift);
+  const size_t unwrapped = std::min(side.counts.size(), binning::kBinsPerSign - start);
+  std::copy_n(ring, side.counts.size() - unwrapped,
+              std::copy_n(ring + start, unwrapped, side.counts.begin()));
+  return side;
+}
+
+uint64_t* Bins::Rings() {
+  if (rings_.empty()) {
+    AllocateRings();
+    for (const Entry& entry : std::exchange(entries_, {})) {
+      rings_[Slot(entry.sign, entry.magnitude, shifts_[entry.sign])] += entry.count;
+    }
+  }
+  return rings_.data();
+}
+
+void Bins::AllocateRings() {
+  rings_.resize(binning::kBinsPerSign * size_t{extents_[kNegative].empty() ? 1U : 2U});
+}
+
+size_t Bins::HeapBytes() const {
+  return entries_.capacity() * sizeof(Entry) + rings_.capacity() * sizeof(uint64_t);
+}
+
+}  // namespace quantscope

@@ -1,0 +1,276 @@
+// Counts float32 values. Included once per SIMD target.
+//
+// Incrementing a counter takes a cycle and cannot be vectorised, so all else is arranged to hide
+// behind it. Vectors turn a block of values into a list of slots, leaving out zeros and other
+// often repeated values, while the increments of the block before are still in flight.
+
+#if defined(QUANTSCOPE_COUNT_FLOATS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef QUANTSCOPE_COUNT_FLOATS_INL_H_
+#undef QUANTSCOPE_COUNT_FLOATS_INL_H_
+#else
+#define QUANTSCOPE_COUNT_FLOATS_INL_H_
+#endif
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include "quant/count_kernel.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace quantscope::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using binning::Extent;
+using binning::kInfinity;
+using binning::kSignBit;
+
+inline constexpr size_t kMaxLanes = 16;
+inline constexpr size_t kBlock = 256;
+inline constexpr size_t kPrefetchAhead = 1024;
+
+using Words = hn::CappedTag<uint32_t, kMaxLanes>;
+using SignedWords = hn::RebindToSigned<Words>;
+using Floats = hn::RebindToFloat<Words>;
+using Vec = hn::Vec<Words>;
+using SignedVec = hn::Vec<SignedWords>;
+
+HWY_INLINE Vec LoadBits(const float* values) {
+  return hn::BitCast(Words(), hn::LoadU(Floats(), values));
+}
+HWY_INLINE SignedVec Signed(Vec bits) { return hn::BitCast(SignedWords(), bits); }
+
+// Both signs' extents, as four running extremes of the raw bits in each lane. Subtracting one
+// first sends both zeros to the far end of each order, where the minima ignore them.
+class Extremes {
+ public:
+  explicit Extremes(Extent positive = {}, Extent negative = {})
+      : positive_low_(hn::Set(Words(), positive.low - 1)),
+        positive_high_(Signed(hn::Set(Words(), positive.high))),
+        negative_low_(Signed(hn::Set(Words(), (kSignBit | negative.low) - 1))),
+        negative_high_(hn::Set(Words(), kSignBit | negative.high)) {}
+
+  HWY_INLINE void Include(Vec bits) {
+    const Vec less_one = hn::Sub(bits, hn::Set(Words(), 1));
+    positive_low_ = hn::Min(positive_low_, less_one);
+    positive_high_ = hn::Max(positive_high_, Signed(bits));
+    negative_low_ = hn::Min(negative_low_, Signed(less_one));
+    negative_high_ = hn::Max(negative_high_, bits);
+  }
+
+  HWY_INLINE bool Within(const Extremes& bounds) const {
+    const auto outside = hn::Or(hn::Lt(positive_low_, bounds.positive_low_),
+                                hn::Gt(negative_high_, bounds.negative_high_));
+    const auto outside_signed = hn::Or(hn::Lt(negative_low_, bounds.negative_low_),
+                                       hn::Gt(positive_high_, bounds.positive_high_));
+    return hn::AllFalse(Words(), hn::Or(outside, hn::RebindMask(Words(), outside_signed)));
+  }
+
+  Extent extent(Sign sign) const {
+    const auto magnitude = [](auto bits) { return static_cast<uint32_t>(bits) & ~kSignBit; };
+    const Words d;
+    const SignedWords di;
+    if (sign == kPositive) {
+      return {magnitude(hn::GetLane(hn::MinOfLanes(d, positive_low_))) + 1,
+              magnitude(hn::GetLane(hn::MaxOfLanes(di, positive_high_)))};
+    }
+    return {magnitude(hn::GetLane(hn::MinOfLanes(di, negative_low_))) + 1,
+            magnitude(hn::GetLane(hn::MaxOfLanes(d, negative_high_)))};
+  }
+
+ private:
+  Vec positive_low_;
+  SignedVec positive_high_;
+  SignedVec negative_low_;
+  Vec negative_high_;
+};
+
+// Up to two values that repeat often enough to stall the increments; zero marks an unused place.
+using HotValues = std::array<uint32_t, 2>;
+
+class FloatCounter {
+ public:
+  explicit FloatCounter(Bins& bins)
+      : room_(bins.extent(kPositive), bins.extent(kNegative)), bins_(bins) {}
+
+  void Count(const float* values, size_t count) {
+    constexpr size_t kStretch = 64 * kBlock;  // Hot values are looked for again after this many.
+    size_t done = 0;
+    while (count - done >= kBlock) {
+      const size_t stretch = std::min(kStretch, (count - done) / kBlock * kBlock);
+      const HotValues hot = FindHotValues(values + done);
+      if (hot[0] == 0) {
+        CountBlocks<false>(values + done, stretch, hot);
+      } else {
+        CountBlocks<true>(values + done, stretch, hot);
+      }
+      done += stretch;
+    }
+    if (done == count) return;
+    const size_t rest = count - done;
+    const size_t padded = hwy::RoundUpTo(rest, kMaxLanes);
+    alignas(64) float tail[kBlock + kMaxLanes];
+    std::memcpy(tail, values + done, rest * sizeof(float));
+    std::memset(tail + rest, 0, kMaxLanes * sizeof(float));
+    CountBlocks<false>(tail, padded, {});
+    tally_.zeros -= padded - rest;
+  }
+
+  Tally Finish() {
+    for (const Sign sign : kSigns) {
+      const Extent extent = seen_.extent(sign);
+      if (extent.empty()) continue;
+      tally_.Include(std::bit_cast<float>(extent.low | (sign * kSignBit)));
+      tally_.Include(std::bit_cast<float>(extent.high | (sign * kSignBit)));
+    }
+    if (tally_.zeros != 0) tally_.Include(0);
+    return tally_;
+  }
+
+ private:
+  struct Listing {
+    size_t slots = 0;
+    std::array<size_t, 2> hot{};
+    bool fits = false;  // Every value lies within the bins' extents.
+  };
+
+  // Saturation piles values on the extremes, and a flat background on any one value.
+  HotValues FindHotValues(const float* block) const {
+    constexpr size_t kProbe = kBlock / 2;
+    const Words d;
+    HotValues hot{};
+    size_t found = 0;
+    for (const uint32_t candidate :
+         {bins_.extent(kPositive).high, kSignBit | bins_.extent(kNegative).high,
+          std::bit_cast<uint32_t>(block[kProbe])}) {
+      const uint32_t magnitude = candidate & ~kSignBit;
+      if (magnitude == 0 || magnitude >= kInfinity || candidate == hot[0]) continue;
+      size_t repeats = 0;
+      for (size_t i = 0; i < kProbe; i += hn::Lanes(d)) {
+        repeats += hn::CountTrue(d, hn::Eq(LoadBits(block + i), hn::Set(d, candidate)));
+      }
+      if (repeats >= kProbe / 32 && found < hot.size()) hot[found++] = candidate;
+    }
+    return hot;
+  }
+
+  template <bool kHasHot>
+  void CountBlocks(const float* values, size_t count, HotValues hot) {
+    alignas(64) uint16_t lists[2][kBlock + kMaxLanes];
+    uint16_t* list = lists[0];
+    uint16_t* pending = lists[1];
+    size_t pending_size = 0;
+    uint64_t* rings = bins_.Rings();
+    std::array<uint64_t, 2> hot_counts{};
+    if (hot[1] == 0) hot[1] = hot[0];
+
+    for (size_t done = 0; done < count; done += kBlock) {
+      const size_t size = std::min(kBlock, count - done);
+      Listing listing = ListSlots<kHasHot>(values + done, size, hot, list);
+      Increment(pending, pending_size, rings);
+      if (HWY_UNLIKELY(!listing.fits)) {
+        alignas(64) float finite[kBlock];
+        MakeRoom(values + done, size, finite);
+        rings = bins_.Rings();
+        listing = ListSlots<kHasHot>(finite, size, hot, list);
+      }
+      if (hot[1] == hot[0]) listing.hot[1] = 0;
+      hot_counts[0] += listing.hot[0];
+      hot_counts[1] += listing.hot[1];
+      tally_.zeros += size - listing.slots - listing.hot[0] - listing.hot[1];
+      pending_size = listing.slots;
+      std::swap(list, pending);
+    }
+    Increment(pending, pending_size, rings);
+    for (size_t i = 0; i < hot.size(); ++i) {
+      if (hot_counts[i] != 0) bins_.Add(Sign(hot[i] >> 31), hot[i] & ~kSignBit, hot_counts[i]);
+    }
+  }
+
+  // Writes the slots of all values but zeros and hot ones. Changes no state unless they all fit.
+  template <bool kHasHot>
+  HWY_INLINE Listing ListSlots(const float* values, size_t count, HotValues hot,
+                               uint16_t* HWY_RESTRICT slots) {
+    const Words d;
+    const hn::Rebind<uint16_t, Words> d16;
+    const Vec positive_shift = hn::Set(d, bins_.shift(kPositive));
+    const Vec negative_shift = hn::Set(d, bins_.shift(kNegative));
+    Extremes seen = seen_;
+
+    Listing listing;
+    for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+      hwy::Prefetch(values + i + kPrefetchAhead);
+      const Vec value = LoadBits(values + i);
+      seen.Include(value);
+
+      // binning::RingSlot in each lane, moved to the second ring for negative values.
+      const auto negative = hn::RebindMask(d, hn::Lt(Signed(value), Signed(hn::Zero(d))));
+      const Vec shifted = hn::Shr(value, hn::IfThenElse(negative, negative_shift, positive_shift));
+      const Vec slot = hn::OrAnd(hn::IfThenElseZero(negative, hn::Set(d, binning::kBinsPerSign)),
+                                 shifted, hn::Set(d, binning::kRingMask));
+
+      auto listed = hn::Ne(hn::Add(value, value), hn::Zero(d));
+      if constexpr (kHasHot) {
+        for (size_t h = 0; h < hot.size(); ++h) {
+          const auto is_hot = hn::Eq(value, hn::Set(d, hot[h]));
+          listing.hot[h] += hn::CountTrue(d, is_hot);
+          listed = hn::AndNot(is_hot, listed);
+        }
+      }
+      hn::StoreU(hn::TruncateTo(d16, hn::Compress(slot, listed)), d16, slots + listing.slots);
+      listing.slots += hn::CountTrue(d, listed);
+    }
+
+    listing.fits = seen.Within(room_);
+    if (HWY_LIKELY(listing.fits)) seen_ = seen;
+    return listing;
+  }
+
+  static HWY_INLINE void Increment(const uint16_t* HWY_RESTRICT slots, size_t count,
+                                   uint64_t* HWY_RESTRICT rings) {
+    constexpr size_t kUnroll = 8;
+    size_t i = 0;
+    for (; i + kUnroll <= count; i += kUnroll) {
+      HWY_UNROLL(8)
+      for (size_t u = 0; u < kUnroll; ++u) ++rings[slots[i + u]];
+    }
+    for (; i < count; ++i) ++rings[slots[i]];
+  }
+
+  // Tallies NaNs and infinities, copies the block with zeros in their place, and widens the bins
+  // to hold the rest.
+  HWY_NOINLINE void MakeRoom(const float* values, size_t count, float* HWY_RESTRICT finite) {
+    const Words d;
+    Extremes seen = seen_;
+    size_t nans = 0;
+    size_t finites = 0;
+    for (size_t i = 0; i < count; i += hn::Lanes(d)) {
+      const Vec raw = LoadBits(values + i);
+      const Vec magnitude = hn::And(raw, hn::Set(d, ~kSignBit));
+      const auto is_finite = hn::Lt(magnitude, hn::Set(d, kInfinity));
+      nans += hn::CountTrue(d, hn::Gt(magnitude, hn::Set(d, kInfinity)));
+      finites += hn::CountTrue(d, is_finite);
+      const Vec value = hn::IfThenElseZero(is_finite, raw);
+      hn::Store(hn::BitCast(Floats(), value), Floats(), finite + i);
+      seen.Include(value);
+    }
+    tally_.nans += nans;
+    tally_.infinities += count - finites - nans;
+    tally_.zeros -= count - finites;
+    for (const Sign sign : kSigns) bins_.Widen(sign, seen.extent(sign));
+    room_ = Extremes(bins_.extent(kPositive), bins_.extent(kNegative));
+  }
+
+  Extremes seen_;
+  Extremes room_;  // What the bins can take as they are.
+  Bins& bins_;
+  Tally tally_;
+};
+
+}  // namespace quantscope::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

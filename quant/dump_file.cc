@@ -1,0 +1,51 @@
+#include "quant/dump_file.h"
+
+#include <strings.h>
+
+#include "quant/fail.h"
+#include "quant/file.h"
+#include "quant/json_format.h"
+#include "quant/limits.h"
+
+namespace quantscope {
+
+bool IsJsonName(const std::filesystem::path& path) {
+  return strcasecmp(path.extension().c_str(), ".json") == 0;
+}
+
+Dump ParseDump(std::string bytes, const std::string& source) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
+  const size_t first = bytes.find_first_not_of(" \t\r\n");
+  if (first != std::string::npos && bytes[first] == '{') return ParseJson(std::move(bytes), source);
+  return ParseText(bytes, source);
+}
+
+Dump ReadDump(const std::filesystem::path& path) {
+  return ParseDump(ReadFile(path, limits::kMaxDumpBytes), path.string());
+}
+
+void WriteDump(const Dump& dump, const std::filesystem::path& path, const TextOptions& text) {
+  WriteFile(path, IsJsonName(path) ? FormatJson(dump) : FormatText(dump, text));
+}
+
+Dump MergeDumps(std::span<const std::filesystem::path> paths) {
+  if (paths.empty()) Fail("there are no dumps to merge");
+  Dump sum = ReadDump(paths.front());
+  for (const auto& path : paths.subspan(1)) sum.Merge(ReadDump(path));
+  return sum;
+}
+
+QuantParams Choose(const Dump& dump, const TensorRecord& tensor, ChooseOptions options) {
+  if (dump.ranges_only) options.method = Method::kMinMax;
+  return Choose(tensor.histogram, options);
+}
+
+std::vector<QuantParams> ChooseAll(const Dump& dump, const ChooseOptions& options) {
+  std::vector<QuantParams> params;
+  params.reserve(dump.tensors.size());
+  for (const TensorRecord& tensor : dump.tensors) params.push_back(Choose(dump, tensor, options));
+  return params;
+}
+
+}  // namespace quantscope

@@ -1,0 +1,23 @@
+// quantscope's own dump format: versioned, lossless, and one text for one state (docs/formats.md).
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "quant/dump.h"
+
+namespace quantscope {
+
+inline constexpr std::string_view kJsonFormatName = "quantscope-histograms";
+inline constexpr int kJsonFormatVersion = 1;
+
+std::string FormatJson(const Dump& dump);
+
+// Throws Error, naming `source` and the line.
+Dump ParseJson(std::string text, const std::string& source);
+
+// One histogram as it stands in a dump.
+std::string FormatHistogram(const Histogram& histogram);
+Histogram ParseHistogram(std::string text);
+
+}  // namespace quantscope

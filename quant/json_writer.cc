@@ -1,0 +1,89 @@
+#include <fmt/compile.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "quant/json_format.h"
+
+namespace quantscope {
+namespace {
+
+// JSON strings are Unicode, and names need not be: any other name becomes a list of its bytes.
+std::string Name(const std::string& name) {
+  try {
+    return nlohmann::json(name).dump();
+  } catch (const nlohmann::json::type_error&) {
+    return fmt::format("{}", std::vector<uint8_t>(name.begin(), name.end()));
+  }
+}
+
+// A negative entry stands for that many empty bins.
+void AppendCounts(const std::vector<uint64_t>& counts, std::string& text) {
+  constexpr size_t kMaxEntryBytes = 21;
+  char buffer[4096];
+  char* end = buffer;
+  int empty_run = 0;
+  for (const uint64_t count : counts) {
+    if (count == 0) {
+      ++empty_run;
+      continue;
+    }
+    if (empty_run != 0) end = fmt::format_to(end, FMT_COMPILE("{},"), -std::exchange(empty_run, 0));
+    end = fmt::format_to(end, FMT_COMPILE("{},"), count);
+    if (end + (2 * kMaxEntryBytes) > std::end(buffer))
+      text.append(buffer, std::exchange(end, buffer));
+  }
+  text.append(buffer, end);
+  text.pop_back();
+}
+
+void AppendHistogram(const Histogram& histogram, std::string& text) {
+  const Histogram::State state = histogram.state();
+  const auto out = std::back_inserter(text);
+  fmt::format_to(out, R"({{"count":{},"zeros":{},"nan":{},"inf":{})", histogram.count(),
+                 state.zeros, state.nans, state.infinities);
+  if (histogram.count() != 0) fmt::format_to(out, R"(,"min":{},"max":{})", state.min, state.max);
+  for (const Sign sign : kSigns) {
+    const Bins::Side& side = state.sides[sign];
+    if (side.counts.empty()) continue;
+    fmt::format_to(out, R"(,"{}":{{"low":{},"high":{},"counts":[)",
+                   sign == kPositive ? "positive" : "negative", side.extent.low, side.extent.high);
+    AppendCounts(side.counts, text);
+    text += "]}";
+  }
+  text += '}';
+}
+
+}  // namespace
+
+std::string FormatHistogram(const Histogram& histogram) {
+  std::string text;
+  AppendHistogram(histogram, text);
+  return text;
+}
+
+std::string FormatJson(const Dump& dump) {
+  std::string text = fmt::format(
+      R"({{"format":"{}","version":{},"net":{},"fingerprint":{},"runs":{},"ranges_only":{},)"
+      R"("tensors":[)",
+      kJsonFormatName, kJsonFormatVersion, Name(dump.net_name), Name(dump.fingerprint), dump.runs,
+      dump.ranges_only);
+  for (const TensorRecord& tensor : dump.tensors) {
+    text += fmt::format(
+        R"({}{{"blob":{},"write":{},"op_index":{},"op_type":{},"output_index":{},"histogram":)",
+        &tensor == dump.tensors.data() ? "\n" : ",\n", Name(tensor.key.blob), tensor.key.write,
+        tensor.op_index, Name(tensor.op_type), tensor.output_index);
+    AppendHistogram(tensor.histogram, text);
+    for (const Histogram& channel : tensor.channels) {
+      text += &channel == tensor.channels.data() ? R"(,"channels":[)" : ",";
+      AppendHistogram(channel, text);
+    }
+    text += tensor.channels.empty() ? "}" : "]}";
+  }
+  text += "\n]}\n";
+  return text;
+}
+
+}  // namespace quantscope

@@ -1,0 +1,83 @@
+#include "quant/linear_bins.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "quant/distribution.h"
+#include "quant/fail.h"
+#include "quant/limits.h"
+
+namespace quantscope {
+namespace {
+
+double Edge(const LinearBins& bins, double index) {
+  return std::lerp(bins.min, bins.max, index / static_cast<double>(bins.counts.size()));
+}
+
+}  // namespace
+
+void CheckBinCount(int64_t nbins) {
+  if (nbins < 1 || static_cast<size_t>(nbins) > limits::kMaxLinearBins) {
+    Fail("nbins is {}; allowed are 1 to {}", nbins, limits::kMaxLinearBins);
+  }
+}
+
+LinearBins ToLinearBins(const Histogram& histogram, size_t nbins) {
+  LinearBins bins{histogram.min(), histogram.max(), std::vector<uint64_t>(nbins)};
+  const uint64_t total = histogram.count();
+  if (!(bins.min < bins.max)) {
+    bins.counts[0] = total;
+    return bins;
+  }
+  const Distribution distribution(histogram);
+  uint64_t placed = 0;
+  for (size_t i = 0; i + 1 < nbins; ++i) {
+    // The min is known to lie in the first bin and the max in the last.
+    const uint64_t below = distribution.CountBelow(Edge(bins, static_cast<double>(i + 1)));
+    bins.counts[i] = std::min(std::max({below, placed, uint64_t{1}}), total - 1) - placed;
+    placed += bins.counts[i];
+  }
+  bins.counts.back() = total - placed;
+  return bins;
+}
+
+Histogram FromLinearBins(const LinearBins& bins) {
+  Histogram histogram;
+  if (!std::isfinite(bins.min) || !std::isfinite(bins.max)) {
+    for (const double end : {bins.min, bins.max}) histogram.AddRepeated(end, !std::isfinite(end));
+    return histogram;
+  }
+  const auto occupied = [](uint64_t count) { return count != 0; };
+  if (bins.min > bins.max ||
+      (!bins.counts.empty() && std::ranges::none_of(bins.counts, occupied))) {
+    return histogram;
+  }
+  histogram.AddRepeated(bins.min, 1);
+  histogram.AddRepeated(bins.max, 1);
+  if (bins.counts.empty()) return histogram;
+
+  // Those two values come out of the outermost occupied bins.
+  std::vector<uint64_t> counts = bins.counts;
+  --*std::ranges::find_if(counts, occupied);
+  const auto last = std::find_if(counts.rbegin(), counts.rend(), occupied);
+  if (last != counts.rend()) {
+    --*last;
+  } else if (bins.min == bins.max) {
+    histogram = {};
+    histogram.AddRepeated(bins.min, 1);
+  }
+
+  // Each bin becomes evenly spaced points, many to a level of an 8-bit grid.
+  const uint64_t most_points = std::max<uint64_t>(1, 8192 / counts.size());
+  for (size_t i = 0; i < counts.size(); ++i) {
+    const uint64_t points = std::min(counts[i], most_points);
+    for (uint64_t point = 0; point < points; ++point) {
+      const double offset = (static_cast<double>(point) + 0.5) / static_cast<double>(points);
+      histogram.AddRepeated(Edge(bins, static_cast<double>(i) + offset),
+                            (counts[i] / points) + (point < counts[i] % points));
+    }
+  }
+  return histogram;
+}
+
+}  // namespace quantscope
