@@ -1,0 +1,24 @@
+quantscope_library(observers
+  collector.cc
+  device_accumulator.cc
+  dnnlowp_settings.cc
+  dump_names.cc
+  dump_writer.cc
+  net_hooks.cc
+  net_layout.cc
+  net_probe.cc
+  net_recorder.cc
+  observation.cc
+  operator_observers.cc
+  options.cc
+  output_observer.cc
+  preload.cc
+  range_matching.cc
+  registration.cc
+  rendezvous.cc
+  tensor_recorder.cc)
+target_link_libraries(quantscope_observers
+  PUBLIC quantscope::quant quantscope::caffe2
+  PRIVATE Threads::Threads)
+# Caffe2's headers take longer to compile than all these files together.
+set_target_properties(quantscope_observers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)

@@ -1,0 +1,54 @@
+// The way to observe nets from C++:
+//
+//   quantscope::Observation seen = quantscope::Observe(*net, {.path = "histograms.json"});
+//   net->Run();
+//   quantscope::Dump dump = seen.Snapshot();
+//
+// The observers belong to their nets, so they carry on without the handle and write the final
+// dump when the last copy of the net is destroyed. The handle stays usable after that.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "caffe2/core/net.h"
+#include "observers/options.h"
+#include "quant/dump.h"
+
+namespace quantscope {
+
+// Copies of the handle share one observation. Failures throw Error.
+class Observation {
+ public:
+  explicit Observation(ObserverOptions options = {});
+
+  // Copies of one net are summed. As with any Caffe2 observer, the net must not be running.
+  void Attach(caffe2::NetBase& net);
+  // The observer that Attach would add, for the caller to attach.
+  std::unique_ptr<caffe2::NetObserver> MakeObserver(caffe2::NetBase& net);
+  // What both check first: that each include pattern and named input matches something.
+  void CheckNames(const caffe2::NetDef& net) const;
+  // Attaches to each net created from now on, init nets and subnets too, if `wanted`.
+  void AttachToNewNets(std::function<bool(const caffe2::NetBase&)> wanted = {});
+
+  // These are safe from any thread while the nets run.
+  Dump Snapshot() const;                // Of the main net: the largest that has inputs.
+  std::vector<Dump> Snapshots() const;  // Of each different net, the main one first.
+  void WriteDump() const;               // To options.path. Counting goes on.
+  void WriteDump(const std::filesystem::path& path) const;  // Of the main net.
+  void Reset();
+  // The failure of the latest periodic or final dump that went wrong; otherwise empty.
+  std::string last_error() const;
+
+  // Stops observing, and writes the final dump. No net may be starting a run meanwhile.
+  void Detach();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+Observation Observe(caffe2::NetBase& net, ObserverOptions options = {});
+
+}  // namespace quantscope
