@@ -1,8 +1,13 @@
 #include "calibrate/model.h"
 
+#include <fmt/ranges.h>
 #include <google/protobuf/stubs/logging.h>
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
+#include <set>
+
+#include "observers/net_layout.h"
 #include "quant/fail.h"
 #include "quant/file.h"
 
@@ -35,6 +40,27 @@ void MoveToCpu(caffe2::NetDef& net) {
       for (auto& subnet : *argument.mutable_nets()) MoveToCpu(subnet);
     }
   }
+}
+
+std::vector<std::string> InputsOf(const Model& model) {
+  std::set<std::string_view> filled;
+  for (const auto& op : model.init_net.op()) filled.insert(op.output().begin(), op.output().end());
+  const std::vector<ExternalRead> reads = ExternalReads(model.predict_net);
+  std::vector<std::string> inputs;
+  for (const ExternalRead& read : reads) {
+    if (!filled.contains(read.blob)) inputs.push_back(read.blob);
+  }
+  const auto first = std::ranges::find(reads, false, &ExternalRead::is_weight);
+  if (inputs.empty() && first != reads.end()) inputs.push_back(first->blob);
+  return inputs;
+}
+
+std::string OnlyInputOf(const Model& model) {
+  const std::vector<std::string> inputs = InputsOf(model);
+  if (inputs.size() != 1) {
+    Fail("the data must be named after the net's inputs: {}", fmt::join(inputs, ", "));
+  }
+  return inputs.front();
 }
 
 }  // namespace quantscope

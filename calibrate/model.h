@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include "caffe2/proto/caffe2_pb.h"
 
@@ -18,5 +20,12 @@ caffe2::NetDef ReadNet(const std::filesystem::path& path);
 // Drops the device options and GPU engines that a net saved after training carries. Operators
 // keep their positions, names and arguments.
 void MoveToCpu(caffe2::NetDef& net);
+
+// The blobs that the predict net reads and the init net does not fill. If it fills them all, as
+// it may with a dummy, the first that is no weight.
+std::vector<std::string> InputsOf(const Model& model);
+
+// The name for data that came without one. Throws Error unless the model has just one input.
+std::string OnlyInputOf(const Model& model);
 
 }  // namespace quantscope

@@ -9,14 +9,24 @@
 #include "caffe2/core/workspace.h"
 #include "calibrate/batch.h"
 #include "calibrate/model.h"
+#include "quant/error.h"
 
 namespace quantscope {
+
+// An operator failed on the batch, as it does on a wrong shape or type.
+class BatchRejected : public Error {
+ public:
+  using Error::Error;
+};
 
 // Every failure is an Error of one line that names the operator or blob.
 class Runner {
  public:
   // Runs the init net and constructs the predict net.
   explicit Runner(Model model);
+
+  // Throws unless the batch gives every input that the net needs, and no other blob.
+  void CheckNames(const Batch& batch) const;
 
   // Copies the batch in, so that an in-place operator cannot change it, and runs the net.
   void Run(const Batch& batch);
@@ -27,8 +37,6 @@ class Runner {
   caffe2::Workspace& workspace() { return workspace_; }
 
  private:
-  void CheckNames(const Batch& batch) const;
-
   caffe2::Workspace workspace_;
   std::unique_ptr<caffe2::NetBase> net_;
   std::set<std::string> inputs_;    // Read by the net before it writes them.

@@ -1,0 +1,113 @@
+// The `quantscope` command. Only `calibrate` needs Caffe2, so it is a program of its own and the
+// other subcommands start without loading it.
+
+#include <gflags/gflags.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <map>
+#include <set>
+
+#include "calibrate/cli/command.h"
+#include "calibrate/report.h"
+#include "quant/dump_file.h"
+#include "quant/fail.h"
+#include "quant/file.h"
+#include "quant/log.h"
+
+DEFINE_string(output, "", "The file to write");
+
+namespace quantscope {
+namespace {
+
+namespace fs = std::filesystem;
+using Operands = std::vector<std::string>;
+
+constexpr std::string_view kOverview = R"(Usage: quantscope COMMAND [--help]
+
+  calibrate  Runs samples through a net; writes histograms, parameters, an int8 net and a report
+  qparams    Prints quantization parameters for a dump
+  merge      Adds up dumps of one net
+  report     Draws a dump as an HTML page
+)";
+
+Dump ReadOnlyOperand(const Operands& operands) {
+  if (operands.size() != 1) Fail("give one dump file; see --help");
+  return ReadDump(operands.front());
+}
+
+void PrintQparams(const Operands& operands) {
+  const ChooseOptions options = ChooseOptionsFromFlags();
+  const Dump dump = ReadOnlyOperand(operands);
+  for (const std::string& warning : dump.Warnings()) LogWarning(warning);
+  Print(FormatQparams(dump, ChooseAll(dump, options)));
+}
+
+void Merge(const Operands& operands) {
+  const fs::path output = RequiredFlag("output");
+  const std::vector<fs::path> paths(operands.begin(), operands.end());
+  std::set<fs::path> distinct;
+  for (const fs::path& path : paths) {
+    if (!distinct.insert(fs::weakly_canonical(path)).second) {
+      Fail("{} is given twice, and would count double", path.string());
+    }
+  }
+  WriteDump(MergeDumps(paths), output);
+}
+
+void Report(const Operands& operands) {
+  const fs::path output = RequiredFlag("output");
+  const ChooseOptions options = ChooseOptionsFromFlags();
+  const Dump dump = ReadOnlyOperand(operands);
+  if (std::error_code absent; fs::equivalent(output, operands.front(), absent)) {
+    Fail("the report would overwrite the dump {}", output.string());
+  }
+  WriteFile(output, FormatReport(dump, options));
+}
+
+int Main(int argc, char** argv) {
+  const std::map<std::string_view, Command> commands = {
+      {"qparams",
+       {"qparams DUMP [FLAGS]",
+        "Prints a line for each operator output:\n"
+        "op_index op_type output_index blob lo hi scale zero_point bits",
+        {},
+        true,
+        PrintQparams}},
+      {"merge",
+       {"merge DUMP... --output=FILE",
+        "Adds up dumps of one net, in any order. JSON dumps merge exactly.",
+        {"output"},
+        false,
+        Merge}},
+      {"report",
+       {"report DUMP --output=FILE [FLAGS]",
+        "Writes one HTML page with each tensor's histogram, range and error.",
+        {"output"},
+        true,
+        Report}}};
+
+  const std::string_view name = argc > 1 ? argv[1] : "";
+  if (commands.contains(name)) return Run(commands.at(name), argc - 1, argv + 1);
+  if (name == "--help" || name == "-h" || name == "help" || name == "--version") {
+    Print(name == "--version" ? "quantscope " QUANTSCOPE_VERSION "\n" : kOverview);
+    return 0;
+  }
+  LogToStderr();
+  if (name == "calibrate") {
+    const fs::path program =
+        fs::read_symlink("/proc/self/exe").replace_filename("quantscope-calibrate");
+    execv(program.c_str(), argv + 1);
+    LogError("calibrate needs Caffe2 (pytorch 1.10), and this copy was built without it");
+  } else {
+    LogError(
+        fmt::format("{}; the commands are calibrate, qparams, merge and report",
+                    name.empty() ? "give a command" : fmt::format("unknown command '{}'", name)));
+  }
+  return 1;
+}
+
+}  // namespace
+}  // namespace quantscope
+
+int main(int argc, char** argv) { return quantscope::Main(argc, argv); }
