@@ -1,1 +1,27 @@
 """Exact, fast quantization calibration for Caffe2 and PyTorch."""
+
+from quantscope._calibrate import Calibration, calibrate
+from quantscope._core import (
+    Dump,
+    Error,
+    Histogram,
+    QuantParams,
+    TensorRecord,
+    __version__,
+    read_dump,
+)
+from quantscope._observe import Observation, observe
+
+__all__ = [
+    "Calibration",
+    "Dump",
+    "Error",
+    "Histogram",
+    "Observation",
+    "QuantParams",
+    "TensorRecord",
+    "__version__",
+    "calibrate",
+    "observe",
+    "read_dump",
+]

@@ -42,9 +42,8 @@ def rates(prepare):
 
 
 def prepare_ours(size, n, p):
-    from caffe2.python import core, workspace
-
     import quantscope.ops  # noqa: F401
+    from caffe2.python import core, workspace
 
     workspace.FeedBlob("n", np.asarray(n))
     workspace.FeedBlob("p", np.asarray(p))

@@ -5,10 +5,9 @@ import re
 
 import numpy as np
 import pytest
+import quantscope.ops  # noqa: F401
 from caffe2.proto import caffe2_pb2
 from caffe2.python import core, workspace
-
-import quantscope.ops  # noqa: F401
 
 FLOATS = [np.float32, np.float64]
 

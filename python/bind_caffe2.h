@@ -1,0 +1,20 @@
+// The parts of the extension module `_caffe2`. Nets cross the boundary serialized.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include "caffe2/proto/caffe2_pb.h"
+#include "quant/error.h"
+
+namespace quantscope {
+
+inline caffe2::NetDef ParseNet(const std::string& bytes) {
+  caffe2::NetDef net;
+  if (!net.ParseFromString(bytes)) throw Error("the bytes are not a serialized Caffe2 NetDef");
+  return net;
+}
+
+void BindObservers(pybind11::module_& module);
+void BindCalibration(pybind11::module_& module);
+
+}  // namespace quantscope

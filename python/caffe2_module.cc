@@ -1,0 +1,9 @@
+// The extension module `_caffe2`: observers, registration and calibration.
+
+#include "python/bind_caffe2.h"
+
+PYBIND11_MODULE(_caffe2, module) {
+  pybind11::module_::import("quantscope._core");  // For its classes and its Error.
+  quantscope::BindObservers(module);
+  quantscope::BindCalibration(module);
+}

@@ -1,0 +1,34 @@
+// The keyword arguments that every Python function with a chooser takes.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+#include <string>
+
+#include "quant/choose.h"
+
+namespace quantscope {
+
+// Defines `name` as call(self, options), with the options spelt out as arguments.
+template <typename Self, typename Scope, typename Call>
+void DefineWithChooser(Scope& scope, const char* name, const char* doc, Call call) {
+  using pybind11::operator""_a;
+  scope.def(
+      name,
+      [call](Self self, const std::string& method, int bits, bool symmetric,
+             std::optional<double> percentile, bool power_of_two, std::optional<int> max_level,
+             std::optional<int> zero_point) {
+        ChooseOptions options{.grid = {bits, symmetric, power_of_two, max_level, zero_point}};
+        options.SetMethod(method);
+        options.percentile = percentile.value_or(options.percentile);
+        options.Validate();
+        return call(self, options);
+      },
+      "method"_a = "l2", "bits"_a = 8, "symmetric"_a = false, pybind11::kw_only(),
+      "percentile"_a = pybind11::none(), "power_of_two"_a = false, "max_level"_a = pybind11::none(),
+      "zero_point"_a = pybind11::none(), doc);
+}
+
+}  // namespace quantscope
