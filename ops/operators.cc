@@ -18,9 +18,9 @@ class CpuDevice {
 
   gemm::CpuBackend& GemmBackend(Context&) { return backend_; }
 
-  static void Validate(Context&, binomial::Role role, const void* data, ElementType type,
-                       DimsView dims) {
-    binomial::Validate(role, data, type, dims);
+  static void Validate(Context&, const binomial::Problem& problem, const caffe2::Tensor& n,
+                       const caffe2::Tensor& p) {
+    binomial::Validate(problem, n.sizes(), p.sizes());
   }
 
   static void Sample(Context&, const binomial::Problem& problem, binomial::Stream stream,

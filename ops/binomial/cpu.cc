@@ -5,10 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-// Later variants of these targets add nothing that is used here, and Pack needs a fixed size.
-#define HWY_DISABLED_TARGETS                                                                       \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | \
-   HWY_RVV)
+#include "quant/simd_targets.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/binomial/cpu.cc"
 #include <hwy/foreach_target.h>
@@ -145,14 +143,6 @@ HWY_EXPORT(SampleAll);
 Generator PhiloxGenerator(Stream stream) {
   return
       [stream](auto... arguments) { HWY_DYNAMIC_DISPATCH(FillWithPhilox)(stream, arguments...); };
-}
-
-void Validate(Role role, const void* data, ElementType type, DimsView dims) {
-  Operand{data, type}.Visit([&](const auto* begin) {
-    const auto* end = begin + CountOf(dims);
-    const auto* bad = std::find_if_not(begin, end, [role](auto x) { return IsValid(role, x); });
-    if (bad != end) FailOnElement(role, dims, bad - begin, bad, type);
-  });
 }
 
 void Sample(const Problem& problem, const Generator& generator, int64_t* out) {

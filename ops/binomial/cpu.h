@@ -16,9 +16,6 @@ using Generator = std::function<void(std::span<const uint64_t> indices, int atte
 
 Generator PhiloxGenerator(Stream stream);
 
-// Throws Error naming the first element that is no valid n or p.
-void Validate(Role role, const void* data, ElementType type, DimsView dims);
-
 // Requires valid operands. Whatever the generator gives, every sample is in [0, n].
 void Sample(const Problem& problem, const Generator& generator, int64_t* out);
 

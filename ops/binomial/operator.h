@@ -36,6 +36,7 @@ class Op final : public caffe2::Operator<typename Device::Context> {
       const caffe2::Tensor& p = this->Input(1);
       const Dims dims = OutputDims(n.sizes(), p.sizes(), shape_);
       const Problem problem{Read(Role::kN, n, dims), Read(Role::kP, p, dims), CountOf(dims)};
+      device_.Validate(this->context_, problem, n, p);
       auto* out = this->Output(0, dims, at::dtype<int64_t>())->template mutable_data<int64_t>();
       device_.Sample(this->context_, problem, stream_, out);
       stream_.position += problem.count;
@@ -57,10 +58,8 @@ class Op final : public caffe2::Operator<typename Device::Context> {
     CAFFE_THROW("n must be an integer, float32 or float64, not ", tensor.dtype().name());
   }
 
-  Operand Read(Role role, const caffe2::Tensor& tensor, DimsView output_dims) {
-    const ElementType type = TypeOf(role, tensor);
-    device_.Validate(this->context_, role, tensor.raw_data(), type, tensor.sizes());
-    return {tensor.raw_data(), type, Broadcast(tensor.sizes(), output_dims)};
+  static Operand Read(Role role, const caffe2::Tensor& tensor, DimsView output_dims) {
+    return {tensor.raw_data(), TypeOf(role, tensor), Broadcast(tensor.sizes(), output_dims)};
   }
 
   const std::optional<Dims> shape_;

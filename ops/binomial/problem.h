@@ -18,10 +18,11 @@ inline constexpr int64_t kMaxTrials = int64_t{1} << 62;
 // Written so that NaN fails.
 template <typename T>
 QUANTSCOPE_HOST_DEVICE bool IsValid(Role role, T value) {
-  if (role == Role::kP) return value >= T{0} && value <= T{1};
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<uint64_t>(static_cast<int64_t>(value)) <= kMaxTrials;
+    const auto wrapped = static_cast<uint64_t>(static_cast<int64_t>(value));
+    return wrapped <= (role == Role::kP ? 1 : uint64_t{kMaxTrials});
   } else {
+    if (role == Role::kP) return value >= 0 && value <= 1;
     return value >= 0 && value <= kMaxTrials && static_cast<int64_t>(value) == value;
   }
 }
@@ -63,7 +64,7 @@ struct Problem {
   Operand p;
   int64_t count = 0;  // Of samples.
 
-  bool has_one_pair() const {
+  QUANTSCOPE_HOST_DEVICE bool has_one_pair() const {
     return n.broadcast.operand_count() == 1 && p.broadcast.operand_count() == 1;
   }
 };
@@ -78,8 +79,7 @@ struct Stream {
 // `shape` if given, else the shape that n and p broadcast to. Throws Error showing the shapes.
 Dims OutputDims(DimsView n, DimsView p, const std::optional<Dims>& shape);
 
-// Throws the Error for the invalid element at `offset`, whose value is at `element` on the host.
-[[noreturn]] void FailOnElement(Role role, DimsView dims, int64_t offset, const void* element,
-                                ElementType type);
+// Throws Error naming the first invalid element. The operands must be in host memory.
+void Validate(const Problem& problem, DimsView n_dims, DimsView p_dims);
 
 }  // namespace quantscope::binomial

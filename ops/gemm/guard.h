@@ -32,7 +32,7 @@ concept Backend = requires(B backend, const Plan& plan, T scalar, const T* in, T
 
 // Throws Error, before writing anything, if the output overlaps an operand that is read.
 template <typename T, Backend<T> B>
-void Run(const Plan& plan, const Operands<T>& operands, B& backend) {
+void Run(const Plan& plan, const Operands<T>& operands, B&& backend) {
   if (plan.count == 0) return;
   const auto& [a, b, c, out, alpha, beta] = operands;
   const bool multiplies = alpha != 0 && plan.product.k != 0;

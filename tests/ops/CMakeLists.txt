@@ -1,4 +1,4 @@
-find_package(OpenMP REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 quantscope_test(ops_test
   SOURCES binomial_cpu_test.cc binomial_rule_test.cc gemm_test.cc
   LIBRARIES quantscope::ops hwy::hwy OpenMP::OpenMP_CXX)

@@ -1,8 +1,10 @@
 // Pairs that the CPU and CUDA tests share.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <random>
 #include <vector>
 
 #include "ops/binomial/problem.h"
@@ -30,9 +32,52 @@ inline std::vector<Pair> EdgePairs() {
   return pairs;
 }
 
+inline std::vector<Pair> RandomPairs(size_t count) {
+  std::mt19937_64 random(count);
+  std::uniform_real_distribution<double> uniform;
+  std::vector<Pair> pairs(count);
+  for (auto& [n, p] : pairs) {
+    n = static_cast<int64_t>(random() >> (2 + random() % 62));
+    p = random() % 2 ? uniform(random) : std::min(1.0, 20 * uniform(random) / (n + 1.0));
+  }
+  return pairs;
+}
+
+// Pairs as the two tensors that a kernel takes.
+struct Columns {
+  explicit Columns(const std::vector<Pair>& pairs) {
+    for (const Pair& pair : pairs) {
+      n.push_back(pair.n);
+      p.push_back(pair.p);
+    }
+  }
+
+  Problem AsProblem() const {
+    const Dims dims{std::ssize(n)};
+    return {{n.data(), ElementType::kInt64, Broadcast(dims, dims)},
+            {p.data(), ElementType::kFloat64, Broadcast(dims, dims)},
+            dims[0]};
+  }
+
+  std::vector<int64_t> n;
+  std::vector<double> p;
+};
+
 // Random bits for the scalar rule.
 inline auto WordsAt(Stream stream, uint64_t index) {
   return [=](int attempt) { return scalar::Philox(stream.seed, stream.position + index, attempt); };
+}
+
+// Its position soon carries into the counter's second word.
+inline constexpr Stream kTestStream{.seed = 0x123456789, .position = (uint64_t{1} << 32) - 50};
+
+// What every kernel must draw from kTestStream.
+inline std::vector<int64_t> ScalarSamples(const std::vector<Pair>& pairs) {
+  std::vector<int64_t> samples(pairs.size());
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    samples[i] = scalar::Sample(pairs[i].n, pairs[i].p, WordsAt(kTestStream, i));
+  }
+  return samples;
 }
 
 }  // namespace quantscope::binomial

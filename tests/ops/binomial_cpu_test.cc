@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cmath>
-#include <random>
 #include <vector>
 
 #include "ops/binomial/cpu.h"
@@ -17,7 +16,6 @@ namespace {
 using testing::Each;
 
 constexpr uint64_t kOnes = ~uint64_t{0};
-constexpr Stream kStream{.seed = 0x123456789, .position = (uint64_t{1} << 32) - 100};
 
 std::vector<int64_t> Draw(const Problem& problem, const Generator& generator) {
   std::vector<int64_t> samples(problem.count, -1);
@@ -26,23 +24,13 @@ std::vector<int64_t> Draw(const Problem& problem, const Generator& generator) {
 }
 
 std::vector<int64_t> Draw(Pair pair, int64_t count,
-                          const Generator& generator = PhiloxGenerator(kStream)) {
+                          const Generator& generator = PhiloxGenerator(kTestStream)) {
   return Draw({{&pair.n, ElementType::kInt64}, {&pair.p, ElementType::kFloat64}, count}, generator);
 }
 
 std::vector<int64_t> DrawEach(const std::vector<Pair>& pairs,
-                              const Generator& generator = PhiloxGenerator(kStream)) {
-  std::vector<int64_t> n;
-  std::vector<double> p;
-  for (const Pair& pair : pairs) {
-    n.push_back(pair.n);
-    p.push_back(pair.p);
-  }
-  const Dims dims{std::ssize(pairs)};
-  return Draw({{n.data(), ElementType::kInt64, Broadcast(dims, dims)},
-               {p.data(), ElementType::kFloat64, Broadcast(dims, dims)},
-               dims[0]},
-              generator);
+                              const Generator& generator = PhiloxGenerator(kTestStream)) {
+  return Draw(Columns(pairs).AsProblem(), generator);
 }
 
 Generator Always(uint64_t first_word, uint64_t second_word) {
@@ -50,17 +38,6 @@ Generator Always(uint64_t first_word, uint64_t second_word) {
     std::fill_n(first, indices.size(), first_word);
     std::fill_n(second, indices.size(), second_word);
   };
-}
-
-std::vector<Pair> RandomPairs(size_t count) {
-  std::mt19937_64 random(count);
-  std::uniform_real_distribution<double> uniform;
-  std::vector<Pair> pairs(count);
-  for (auto& [n, p] : pairs) {
-    n = static_cast<int64_t>(random() >> (2 + random() % 62));
-    p = random() % 2 ? uniform(random) : std::min(1.0, 20 * uniform(random) / (n + 1.0));
-  }
-  return pairs;
 }
 
 // Runs each test on every SIMD target that is compiled in and that this processor has.
@@ -73,16 +50,12 @@ class EveryTarget : public testing::TestWithParam<int64_t> {
 };
 
 INSTANTIATE_TEST_SUITE_P(Binomial, EveryTarget,
-                         testing::Values(HWY_AVX3, HWY_AVX2, HWY_STATIC_TARGET),
+                         testing::Values(HWY_AVX3, HWY_AVX2, HWY_SSE4, HWY_STATIC_TARGET),
                          [](const auto& info) { return hwy::TargetName(info.param); });
 
 TEST_P(EveryTarget, OnePairMatchesTheScalarRule) {
   for (const Pair pair : EdgePairs()) {
-    const auto samples = Draw(pair, 203);
-    for (size_t i = 0; i < samples.size(); ++i) {
-      ASSERT_EQ(samples[i], scalar::Sample(pair.n, pair.p, WordsAt(kStream, i)))
-          << pair.n << " " << pair.p << " " << i;
-    }
+    EXPECT_EQ(Draw(pair, 203), ScalarSamples(std::vector(203, pair))) << pair.n << " " << pair.p;
   }
 }
 
@@ -90,11 +63,7 @@ TEST_P(EveryTarget, ManyPairsMatchTheScalarRuleAtAnyThreadCount) {
   const int threads_before = omp_get_max_threads();
   for (const size_t count : {0, 1, 2, 7, 8, 9, 1023, 1024, 1025, 50'001}) {
     const auto pairs = RandomPairs(count);
-    std::vector<int64_t> expected;
-    expected.reserve(count);
-    for (const auto [n, p] : pairs) {
-      expected.push_back(scalar::Sample(n, p, WordsAt(kStream, expected.size())));
-    }
+    const auto expected = ScalarSamples(pairs);
     for (const int threads : {1, 3}) {
       omp_set_num_threads(threads);
       EXPECT_EQ(DrawEach(pairs), expected) << count << " samples, " << threads << " threads";

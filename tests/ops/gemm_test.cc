@@ -1,12 +1,10 @@
-#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
-#include <cmath>
 #include <limits>
-#include <random>
 #include <vector>
 
 #include "ops/gemm/cpu.h"
+#include "tests/ops/gemm_cases.h"
 
 namespace quantscope::gemm {
 namespace {
@@ -21,60 +19,15 @@ using Library = CpuBackend::Library;
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr float kInf = std::numeric_limits<float>::infinity();
 
-// Small whole numbers, whose sums are exact in any order.
-template <typename T>
-std::vector<T> WholeNumbers(const Dims& dims, std::mt19937& random) {
-  std::vector<T> values(CountOf(dims));
-  for (T& value : values) value = static_cast<int>(random() % 9) - 4;
-  return values;
-}
-
-// The element at `index`, where an axis that is missing or of size 1 ignores its coordinate.
-template <typename T>
-T At(const std::vector<T>& values, const Dims& dims, const std::array<int64_t, 4>& index) {
-  int64_t offset = 0;
-  for (size_t i = 0; i < dims.size(); ++i) {
-    offset = offset * dims[i] + (dims[i] == 1 ? 0 : index[4 - dims.size() + i]);
-  }
-  return values[offset];
-}
-
 template <typename T>
 void CheckRandomProducts(Library library) {
-  std::mt19937 random(1);
-  const auto pick = [&](std::initializer_list<int64_t> from) {
-    return from.begin()[random() % from.size()];
-  };
   CpuBackend backend(library);
-  for (int round = 0; round < 250; ++round) {
-    const int64_t m = pick({1, 1, 2, 5, 17, 40}), n = pick({1, 1, 3, 16, 33});
-    const int64_t k = pick({0, 1, 2, 7, 50});
-    const Transposes trans{pick({0, 1}) == 1, pick({0, 1}) == 1};
-    const Dims a_dims{pick({1, 2}), pick({1, 3}), trans.a ? k : m, trans.a ? m : k};
-    const Dims b_dims{pick({1, 2}), pick({1, 3}), trans.b ? n : k, trans.b ? k : n};
-    Plan plan = PlanGemm(a_dims, b_dims, trans);
-    const Dims c_dims{pick({1, plan.dims[1]}), pick({1, m}), pick({1, n})};
-    plan.Add(c_dims);
-    const T alpha = pick({1, 1, 0, -2}), beta = pick({0, 1, 3});
-    const auto a = WholeNumbers<T>(a_dims, random), b = WholeNumbers<T>(b_dims, random);
-    const auto c = WholeNumbers<T>(c_dims, random);
-
-    std::vector<T> expected;
-    for (int64_t at = 0; at < plan.count; ++at) {
-      const int64_t column = at % n, row = at / n % m;
-      const int64_t inner = at / (m * n) % plan.dims[1], outer = at / (m * n * plan.dims[1]);
-      T sum = 0;
-      for (int64_t i = 0; i < k; ++i) {
-        sum += At(a, a_dims, {outer, inner, trans.a ? i : row, trans.a ? row : i}) *
-               At(b, b_dims, {outer, inner, trans.b ? column : i, trans.b ? i : column});
-      }
-      expected.push_back(alpha * sum + beta * At(c, c_dims, {outer, inner, row, column}));
-    }
-
-    std::vector<T> out(plan.count, kNan);
-    gemm::Run<T>(plan, {a.data(), b.data(), c.data(), out.data(), alpha, beta}, backend);
-    ASSERT_EQ(out, expected) << fmt::format("round {}: {} x {} + {}", round, a_dims, b_dims,
-                                            c_dims);
+  for (int seed = 0; seed < kRandomCases; ++seed) {
+    const Case<T> x = RandomCase<T>(seed);
+    std::vector<T> out(x.plan.count, kNan);
+    gemm::Run<T>(x.plan, {x.a.data(), x.b.data(), x.c.data(), out.data(), x.alpha, x.beta},
+                 backend);
+    ASSERT_TRUE(x.IsAnsweredBy(out)) << x.name;
   }
 }
 
