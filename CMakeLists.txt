@@ -4,6 +4,7 @@ project(quantscope VERSION 0.1.0 LANGUAGES CXX)
 set(QUANTSCOPE_CAFFE2_ROOT "" CACHE PATH
     "Folder with Caffe2's include/ and lib/; by default the torch package of the Python in use")
 option(QUANTSCOPE_PYTHON "Build the Python package" ON)
+option(QUANTSCOPE_CUDA "Build the CUDA kernels" OFF)
 option(QUANTSCOPE_TESTS "Define the `tests` and `benchmarks` targets" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -29,6 +30,9 @@ include(cmake/Caffe2.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(quant)
+if(QUANTSCOPE_CUDA)
+  include(cmake/Cuda.cmake)
+endif()
 if(TARGET quantscope::caffe2)
   add_subdirectory(observers)
   add_subdirectory(ops)

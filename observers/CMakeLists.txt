@@ -1,6 +1,5 @@
 quantscope_library(observers
   collector.cc
-  device_accumulator.cc
   dnnlowp_settings.cc
   dump_names.cc
   dump_writer.cc
@@ -22,3 +21,10 @@ target_link_libraries(quantscope_observers
   PRIVATE Threads::Threads)
 # Caffe2's headers take longer to compile than all these files together.
 set_target_properties(quantscope_observers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
+
+if(TARGET quantscope::caffe2_cuda)
+  target_sources(quantscope_observers PRIVATE device_accumulator_cuda.cc)
+  target_link_libraries(quantscope_observers PRIVATE quantscope::caffe2_cuda)
+else()
+  target_sources(quantscope_observers PRIVATE device_accumulator.cc)
+endif()

@@ -1,5 +1,5 @@
 find_package(dnnl REQUIRED)
-find_package(OpenMP REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 # The layers of MKL that Caffe2 itself links; mkl_rt would add a dispatch to every call.
 foreach(layer IN ITEMS intel_lp64 gnu_thread core)
   find_library(MKL_${layer} mkl_${layer} REQUIRED)
@@ -20,5 +20,8 @@ set_source_files_properties(gemm/cpu.cc PROPERTIES COMPILE_OPTIONS -ftree-vector
 # A program names no symbol of this library, so --as-needed would drop it and its operators.
 target_link_options(quantscope_ops INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:quantscope_ops>,--pop-state")
-# oneDNN needs the environment's libstdc++, which is newer than the one the compiler links with.
-target_link_options(quantscope_ops INTERFACE "LINKER:--allow-shlib-undefined")
+
+if(TARGET quantscope::caffe2_cuda)
+  target_sources(quantscope_ops PRIVATE operators_cuda.cc)
+  target_link_libraries(quantscope_ops PRIVATE quantscope::caffe2_cuda)
+endif()

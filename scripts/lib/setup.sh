@@ -1,6 +1,8 @@
 # Sourced by the entry points: creates conda environments under build/ and builds what is stale.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+environment=$root/build/env
+environment_file=$root/environment.yml
 
 conda_client() {
   local client
@@ -42,8 +44,18 @@ build_targets() {
 }
 
 use_environment() {
-  locked make_environment "$root/environment.yml" "$root/build/env"
-  export PATH="$root/build/env/bin:$PATH" PYTHONNOUSERSITE=1
+  locked make_environment "$environment_file" "$environment"
+  export PATH="$environment/bin:$PATH" PYTHONNOUSERSITE=1
+}
+
+# Makes later steps use the same environment with the CUDA build of Caffe2 in it.
+choose_cuda_environment() {
+  environment=$root/build/cuda-env
+  environment_file=$environment.yml
+  mkdir -p "$root/build"
+  # Open MPI 5, which only tests use, cannot be installed beside CUDA 11.
+  sed 's/=cpu_py39/=cuda112py39/; /- openmpi/d' "$root/environment.yml" >"$environment_file"
+  export CONDA_OVERRIDE_CUDA=11.2 # Lets it install where there is no GPU.
 }
 
 # use_build PRESET [TARGET...]: builds, then makes the command and the package reachable.
