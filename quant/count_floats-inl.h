@@ -17,6 +17,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "quant/count_kernel.h"
 
@@ -29,7 +30,9 @@ using binning::kInfinity;
 using binning::kSignBit;
 
 inline constexpr size_t kMaxLanes = 16;
-inline constexpr size_t kBlock = 256;
+inline constexpr size_t kBlock = 256;  // Values between checks that the bins have room.
+inline constexpr size_t kGroup = 32;   // Values between steps of increments.
+inline constexpr size_t kBurst = 8;
 inline constexpr size_t kPrefetchAhead = 1024;
 
 using Words = hn::CappedTag<uint32_t, kMaxLanes>;
@@ -91,6 +94,46 @@ class Extremes {
 // Up to two values that repeat often enough to stall the increments; zero marks an unused place.
 using HotValues = std::array<uint32_t, 2>;
 
+// Slots that wait for their increment.
+class SlotQueue {
+ public:
+  size_t size() const { return tail_ - head_; }
+
+  // Where the next block's slots go. Moves those that wait.
+  uint16_t* Reserve() {
+    if (HWY_UNLIKELY(tail_ > kCapacity - kBlock - kMaxLanes)) {
+      std::memmove(slots_, slots_ + head_, size() * sizeof(uint16_t));
+      tail_ -= std::exchange(head_, 0);
+    }
+    return slots_ + tail_;
+  }
+  void Push(size_t count) { tail_ += count; }
+  const uint16_t* Pop(size_t count) { return slots_ + std::exchange(head_, head_ + count); }
+
+  void Drain(uint64_t* rings) {
+    for (; head_ != tail_; ++head_) ++rings[slots_[head_]];
+  }
+
+ private:
+  static constexpr size_t kCapacity = 8 * kBlock;
+  size_t head_ = 0;
+  size_t tail_ = 0;
+  alignas(64) uint16_t slots_[kCapacity];
+};
+
+struct Increments {
+  const uint16_t* slots;
+  size_t pace;  // A multiple of kBurst.
+  uint64_t* rings;
+
+  HWY_INLINE void Step() {
+    for (const uint16_t* end = slots + pace; slots != end; slots += kBurst) {
+      HWY_UNROLL(8)
+      for (size_t i = 0; i < kBurst; ++i) ++rings[slots[i]];
+    }
+  }
+};
+
 class FloatCounter {
  public:
   explicit FloatCounter(Bins& bins)
@@ -111,10 +154,10 @@ class FloatCounter {
     }
     if (done == count) return;
     const size_t rest = count - done;
-    const size_t padded = hwy::RoundUpTo(rest, kMaxLanes);
-    alignas(64) float tail[kBlock + kMaxLanes];
+    const size_t padded = hwy::RoundUpTo(rest, kGroup);
+    alignas(64) float tail[kBlock + kGroup];
     std::memcpy(tail, values + done, rest * sizeof(float));
-    std::memset(tail + rest, 0, kMaxLanes * sizeof(float));
+    std::memset(tail + rest, 0, kGroup * sizeof(float));
     CountBlocks<false>(tail, padded, {});
     tally_.zeros -= padded - rest;
   }
@@ -159,41 +202,42 @@ class FloatCounter {
 
   template <bool kHasHot>
   void CountBlocks(const float* values, size_t count, HotValues hot) {
-    alignas(64) uint16_t lists[2][kBlock + kMaxLanes];
-    uint16_t* list = lists[0];
-    uint16_t* pending = lists[1];
-    size_t pending_size = 0;
+    SlotQueue queue;
     uint64_t* rings = bins_.Rings();
     std::array<uint64_t, 2> hot_counts{};
     if (hot[1] == 0) hot[1] = hot[0];
 
     for (size_t done = 0; done < count; done += kBlock) {
       const size_t size = std::min(kBlock, count - done);
-      Listing listing = ListSlots<kHasHot>(values + done, size, hot, list);
-      Increment(pending, pending_size, rings);
+      // The same number of increments after each group keeps every branch predictable.
+      const size_t pace = std::min(kGroup, queue.size() / (kBlock / kGroup) / kBurst * kBurst);
+      uint16_t* const slots = queue.Reserve();
+      const uint16_t* const due = queue.Pop(pace * (size / kGroup));
+      Listing listing = ListSlots<kHasHot>(values + done, size, hot, slots, {due, pace, rings});
       if (HWY_UNLIKELY(!listing.fits)) {
+        queue.Drain(rings);
         alignas(64) float finite[kBlock];
         MakeRoom(values + done, size, finite);
         rings = bins_.Rings();
-        listing = ListSlots<kHasHot>(finite, size, hot, list);
+        listing = ListSlots<kHasHot>(finite, size, hot, slots, {due, 0, rings});
       }
+      queue.Push(listing.slots);
       if (hot[1] == hot[0]) listing.hot[1] = 0;
       hot_counts[0] += listing.hot[0];
       hot_counts[1] += listing.hot[1];
       tally_.zeros += size - listing.slots - listing.hot[0] - listing.hot[1];
-      pending_size = listing.slots;
-      std::swap(list, pending);
     }
-    Increment(pending, pending_size, rings);
+    queue.Drain(rings);
     for (size_t i = 0; i < hot.size(); ++i) {
       if (hot_counts[i] != 0) bins_.Add(Sign(hot[i] >> 31), hot[i] & ~kSignBit, hot_counts[i]);
     }
   }
 
-  // Writes the slots of all values but zeros and hot ones. Changes no state unless they all fit.
+  // Writes the slots of all values but zeros and hot ones, and does `increments` on the way.
+  // Records nothing about these values unless they all fit.
   template <bool kHasHot>
-  HWY_INLINE Listing ListSlots(const float* values, size_t count, HotValues hot,
-                               uint16_t* HWY_RESTRICT slots) {
+  HWY_INLINE Listing ListSlots(const float* values, size_t count, HotValues hot, uint16_t* slots,
+                               Increments increments) {
     const Words d;
     const hn::Rebind<uint16_t, Words> d16;
     const Vec positive_shift = hn::Set(d, bins_.shift(kPositive));
@@ -201,43 +245,38 @@ class FloatCounter {
     Extremes seen = seen_;
 
     Listing listing;
-    for (size_t i = 0; i < count; i += hn::Lanes(d)) {
-      hwy::Prefetch(values + i + kPrefetchAhead);
-      const Vec value = LoadBits(values + i);
-      seen.Include(value);
+    for (const float* group = values; group != values + count; group += kGroup) {
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < kGroup; i += hn::Lanes(d)) {
+        if (i % kMaxLanes == 0) hwy::Prefetch(group + i + kPrefetchAhead);
+        const Vec value = LoadBits(group + i);
+        seen.Include(value);
 
-      // binning::RingSlot in each lane, moved to the second ring for negative values.
-      const auto negative = hn::RebindMask(d, hn::Lt(Signed(value), Signed(hn::Zero(d))));
-      const Vec shifted = hn::Shr(value, hn::IfThenElse(negative, negative_shift, positive_shift));
-      const Vec slot = hn::OrAnd(hn::IfThenElseZero(negative, hn::Set(d, binning::kBinsPerSign)),
-                                 shifted, hn::Set(d, binning::kRingMask));
+        // binning::RingSlot in each lane, moved to the second ring for negative values.
+        const auto negative = hn::RebindMask(d, hn::Lt(Signed(value), Signed(hn::Zero(d))));
+        const Vec shifted =
+            hn::Shr(value, hn::IfThenElse(negative, negative_shift, positive_shift));
+        const Vec slot = hn::OrAnd(hn::IfThenElseZero(negative, hn::Set(d, binning::kBinsPerSign)),
+                                   shifted, hn::Set(d, binning::kRingMask));
 
-      auto listed = hn::Ne(hn::Add(value, value), hn::Zero(d));
-      if constexpr (kHasHot) {
-        for (size_t h = 0; h < hot.size(); ++h) {
-          const auto is_hot = hn::Eq(value, hn::Set(d, hot[h]));
-          listing.hot[h] += hn::CountTrue(d, is_hot);
-          listed = hn::AndNot(is_hot, listed);
+        auto skipped = hn::Eq(hn::Add(value, value), hn::Zero(d));
+        if constexpr (kHasHot) {
+          for (size_t h = 0; h < hot.size(); ++h) {
+            const auto is_hot = hn::Eq(value, hn::Set(d, hot[h]));
+            listing.hot[h] += hn::CountTrue(d, is_hot);
+            skipped = hn::Or(skipped, is_hot);
+          }
         }
+        const auto listed = hn::Not(skipped);
+        hn::StoreU(hn::TruncateTo(d16, hn::Compress(slot, listed)), d16, slots + listing.slots);
+        listing.slots += hn::CountTrue(d, listed);
       }
-      hn::StoreU(hn::TruncateTo(d16, hn::Compress(slot, listed)), d16, slots + listing.slots);
-      listing.slots += hn::CountTrue(d, listed);
+      increments.Step();
     }
 
     listing.fits = seen.Within(room_);
     if (HWY_LIKELY(listing.fits)) seen_ = seen;
     return listing;
-  }
-
-  static HWY_INLINE void Increment(const uint16_t* HWY_RESTRICT slots, size_t count,
-                                   uint64_t* HWY_RESTRICT rings) {
-    constexpr size_t kUnroll = 8;
-    size_t i = 0;
-    for (; i + kUnroll <= count; i += kUnroll) {
-      HWY_UNROLL(8)
-      for (size_t u = 0; u < kUnroll; ++u) ++rings[slots[i + u]];
-    }
-    for (; i < count; ++i) ++rings[slots[i]];
   }
 
   // Tallies NaNs and infinities, copies the block with zeros in their place, and widens the bins

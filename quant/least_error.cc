@@ -138,9 +138,9 @@ class ScaleSearch {
   // short, while a few make it jagged, and its dips worth finding.
   void Refine(std::vector<Interval> intervals) {
     const size_t most_intervals = std::clamp(32768 / grid_.max_level(), 3, 128);
-    const int rounds = std::min(grid_.bits, 10) + 4;
+    constexpr int kMostRounds = 20;  // By then the ends are neighbouring floats.
     double slack = 0.5;
-    for (int round = 0; round < rounds && best_.error > 0; ++round) {
+    for (int round = 0; round < kMostRounds && best_.error > 0; ++round) {
       std::erase_if(intervals,
                     [&](const Interval& i) { return i.error() > best_.error * (1 + slack); });
       std::ranges::stable_sort(intervals, {}, &Interval::error);
