@@ -1,0 +1,3 @@
+quantscope_test(quant_test
+  SOURCES choose_test.cc dump_file_test.cc histogram_test.cc
+  LIBRARIES quantscope::quant hwy::hwy)
