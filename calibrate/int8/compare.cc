@@ -1,0 +1,70 @@
+#include "calibrate/int8/compare.h"
+
+#include <ATen/ATen.h>
+
+namespace quantscope::int8 {
+namespace {
+
+bool Comparable(const at::Tensor& expected, const at::Tensor& actual) {
+  return expected.defined() && actual.defined() && expected.sizes() == actual.sizes();
+}
+
+struct Powers {
+  double signal = 0;
+  double noise = 0;
+
+  void Add(const at::Tensor& expected, const at::Tensor& actual) {
+    const float* wanted = expected.data_ptr<float>();
+    const float* got = actual.data_ptr<float>();
+    for (int64_t i = 0, size = expected.numel(); i < size; ++i) {
+      if (!std::isfinite(wanted[i])) continue;
+      signal += double{wanted[i]} * wanted[i];
+      noise += (double{got[i]} - wanted[i]) * (double{got[i]} - wanted[i]);
+    }
+  }
+
+  double Decibels() const {
+    if (noise == 0) return kExactDecibels;
+    if (!std::isfinite(noise)) return -kExactDecibels;
+    return std::clamp(10 * std::log10(signal / noise), -kExactDecibels, kExactDecibels);
+  }
+};
+
+std::optional<double> Top1Agreement(std::span<const Outputs> expected,
+                                    std::span<const Outputs> actual) {
+  double samples = 0;
+  double agreed = 0;
+  for (size_t batch = 0; batch < expected.size(); ++batch) {
+    const at::Tensor& scores = expected[batch][0];
+    if (!Comparable(scores, actual[batch][0]) || scores.dim() < 2 || scores.size(1) < 2 ||
+        scores.numel() != scores.size(0) * scores.size(1)) {
+      return std::nullopt;
+    }
+    samples += scores.size(0);
+    agreed += scores.argmax(1).eq(actual[batch][0].argmax(1)).sum().item<double>();
+  }
+  return samples > 0 ? std::optional(agreed / samples) : std::nullopt;
+}
+
+}  // namespace
+
+Comparison Compare(std::span<const Outputs> expected, std::span<const Outputs> actual) {
+  Comparison comparison{.top1_agreement = Top1Agreement(expected, actual)};
+  for (size_t output = 0; output < expected[0].size(); ++output) {
+    Powers powers;
+    for (size_t batch = 0; batch < expected.size(); ++batch) {
+      if (Comparable(expected[batch][output], actual[batch][output])) {
+        powers.Add(expected[batch][output], actual[batch][output]);
+      } else {
+        comparison.skipped = true;
+      }
+    }
+    if (powers.Decibels() < comparison.sqnr_db) {
+      comparison.sqnr_db = powers.Decibels();
+      comparison.worst_output = output;
+    }
+  }
+  return comparison;
+}
+
+}  // namespace quantscope::int8

@@ -1,0 +1,29 @@
+// Threads without effect on the result.
+//
+// BLAS rounds differently with each thread count, so the libraries run on one thread, and the
+// conversion spreads work over cores itself, in parts that do not depend on how many there are.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+
+namespace quantscope::int8 {
+
+// While it lives, Caffe2, ATen, MKL and oneDNN start no threads from this one.
+class SerialLibraries {
+ public:
+  SerialLibraries();
+  ~SerialLibraries();
+  SerialLibraries(const SerialLibraries&) = delete;
+  SerialLibraries& operator=(const SerialLibraries&) = delete;
+
+ private:
+  int openmp_threads_;
+  int mkl_threads_ = 0;
+};
+
+// Runs `body` for 0 .. count - 1 on OMP_NUM_THREADS threads, or else on every core, and rethrows
+// the exception of the lowest index.
+void ParallelFor(size_t count, const std::function<void(size_t)>& body);
+
+}  // namespace quantscope::int8
