@@ -3,7 +3,6 @@
 #include <cfloat>
 #include <cmath>
 #include <concepts>
-#include <span>
 
 #include "quant/simd_targets.h"
 
@@ -24,7 +23,8 @@ constexpr size_t kPiece = 2048;
 // it also gathers their range.
 template <typename Half>
   requires std::same_as<Half, hwy::float16_t> || std::same_as<Half, hwy::bfloat16_t>
-void ToFloats(const Half* values, size_t count, float* HWY_RESTRICT floats, Tally& /*range*/) {
+HWY_NOINLINE void ToFloats(const Half* values, size_t count, float* HWY_RESTRICT floats,
+                           Tally& /*range*/) {
   const Floats d;
   for (size_t i = 0; i < count; i += hn::Lanes(d)) {
     const auto halves = hn::LoadU(hn::Rebind<Half, Words>(), values + i);
@@ -40,7 +40,8 @@ void ToFloats(const Half* values, size_t count, float* HWY_RESTRICT floats, Tall
   }
 }
 
-void ToFloats(const double* values, size_t count, float* HWY_RESTRICT floats, Tally& range) {
+HWY_NOINLINE void ToFloats(const double* values, size_t count, float* HWY_RESTRICT floats,
+                           Tally& range) {
   const hn::CappedTag<double, kMaxLanes / 2> d;
   const hn::Rebind<float, decltype(d)> df;
   auto low = hn::Set(d, range.min);
@@ -60,7 +61,8 @@ void ToFloats(const double* values, size_t count, float* HWY_RESTRICT floats, Ta
 
 // Left to the compiler's vectoriser.
 template <std::integral Integer>
-void ToFloats(const Integer* values, size_t count, float* HWY_RESTRICT floats, Tally& range) {
+HWY_NOINLINE void ToFloats(const Integer* values, size_t count, float* HWY_RESTRICT floats,
+                           Tally& range) {
   using Exact = std::conditional_t<sizeof(Integer) == 8, double, Integer>;
   Integer low = values[0];
   Integer high = values[0];
@@ -74,10 +76,48 @@ void ToFloats(const Integer* values, size_t count, float* HWY_RESTRICT floats, T
   range.Include(static_cast<double>(high));
 }
 
-template <typename T>
-Tally CountConverted(const void* data, size_t count, Bins& bins) {
+// Stands in for FloatCounter where only the range is wanted.
+class RangeFinder {
+ public:
+  void Count(const float* values, size_t count) {
+    const Floats d;
+    const size_t lanes = hn::Lanes(d);
+    auto low = hn::Set(d, kFloatInfinity);
+    auto high = hn::Neg(low);
+    size_t finite = 0;
+    size_t done = 0;
+    for (; done + lanes <= count; done += lanes) {
+      hwy::Prefetch(values + done + kPrefetchAhead);
+      const auto value = hn::LoadU(d, values + done);
+      const auto is_finite = hn::IsFinite(value);
+      low = hn::Min(low, hn::IfThenElse(is_finite, value, hn::Set(d, kFloatInfinity)));
+      high = hn::Max(high, hn::IfThenElse(is_finite, value, hn::Set(d, -kFloatInfinity)));
+      finite += hn::CountTrue(d, is_finite);
+    }
+    if (finite != 0) {
+      tally_.Include(hn::GetLane(hn::MinOfLanes(d, low)));
+      tally_.Include(hn::GetLane(hn::MaxOfLanes(d, high)));
+    }
+    // Values that are not finite are rare, so telling them apart may take a second look.
+    for (size_t i = finite == done ? done : 0; i < count; ++i) {
+      if (std::isfinite(values[i])) {
+        tally_.Include(values[i]);
+      } else {
+        ++(std::isnan(values[i]) ? tally_.nans : tally_.infinities);
+      }
+    }
+  }
+
+  Tally Finish() const { return tally_; }
+
+ private:
+  static constexpr float kFloatInfinity = std::numeric_limits<float>::infinity();
+  Tally tally_;
+};
+
+template <typename T, typename Counter>
+Tally FeedConverted(const void* data, size_t count, Counter& counter) {
   const auto* values = static_cast<const T*>(data);
-  FloatCounter counter(bins);
   Tally range;
   alignas(64) float floats[kPiece];
   for (size_t done = 0; done < count; done += kPiece) {
@@ -99,68 +139,46 @@ Tally CountConverted(const void* data, size_t count, Bins& bins) {
   return tally;
 }
 
-Tally CountValues(const void* values, size_t count, ElementType type, Bins& bins) {
+template <typename Counter>
+Tally Feed(const void* values, size_t count, ElementType type, Counter& counter) {
   switch (type) {
     case ElementType::kFloat32:
       break;
     case ElementType::kFloat16:
-      return CountConverted<hwy::float16_t>(values, count, bins);
+      return FeedConverted<hwy::float16_t>(values, count, counter);
     case ElementType::kBFloat16:
-      return CountConverted<hwy::bfloat16_t>(values, count, bins);
+      return FeedConverted<hwy::bfloat16_t>(values, count, counter);
     case ElementType::kFloat64:
-      return CountConverted<double>(values, count, bins);
+      return FeedConverted<double>(values, count, counter);
     case ElementType::kInt8:
-      return CountConverted<int8_t>(values, count, bins);
+      return FeedConverted<int8_t>(values, count, counter);
     case ElementType::kInt16:
-      return CountConverted<int16_t>(values, count, bins);
+      return FeedConverted<int16_t>(values, count, counter);
     case ElementType::kInt32:
-      return CountConverted<int32_t>(values, count, bins);
+      return FeedConverted<int32_t>(values, count, counter);
     case ElementType::kInt64:
-      return CountConverted<int64_t>(values, count, bins);
+      return FeedConverted<int64_t>(values, count, counter);
     case ElementType::kUInt8:
-      return CountConverted<uint8_t>(values, count, bins);
+      return FeedConverted<uint8_t>(values, count, counter);
     case ElementType::kUInt16:
-      return CountConverted<uint16_t>(values, count, bins);
+      return FeedConverted<uint16_t>(values, count, counter);
     case ElementType::kUInt32:
-      return CountConverted<uint32_t>(values, count, bins);
+      return FeedConverted<uint32_t>(values, count, counter);
     case ElementType::kUInt64:
-      return CountConverted<uint64_t>(values, count, bins);
+      return FeedConverted<uint64_t>(values, count, counter);
   }
-  FloatCounter counter(bins);
   counter.Count(static_cast<const float*>(values), count);
   return counter.Finish();
 }
 
-Tally FindRange(const float* values, size_t count) {
-  const Floats d;
-  const auto infinity = hn::Inf(d);
-  auto low = infinity;
-  auto high = hn::Neg(infinity);
-  auto poison = hn::Zero(d);  // x - x is zero unless x is NaN or infinite.
-  size_t done = 0;
-  for (const size_t n = hn::Lanes(d); done + (2 * n) <= count; done += 2 * n) {
-    hwy::Prefetch(values + done + kPrefetchAhead);
-    hwy::Prefetch(values + done + kPrefetchAhead + n);
-    const auto a = hn::LoadU(d, values + done);
-    const auto b = hn::LoadU(d, values + done + n);
-    low = hn::Min(low, hn::Min(a, b));
-    high = hn::Max(high, hn::Max(a, b));
-    poison = hn::Or(poison, hn::Or(hn::Sub(a, a), hn::Sub(b, b)));
-  }
-  if (!hn::AllFalse(d, hn::IsNaN(poison))) {
-    Bins unused;
-    return HWY_NAMESPACE::CountValues(values, count, ElementType::kFloat32, unused);
-  }
-  Tally tally{.min = hn::GetLane(hn::MinOfLanes(d, low)),
-              .max = hn::GetLane(hn::MaxOfLanes(d, high))};
-  for (const float value : std::span(values + done, count - done)) {
-    if (std::isfinite(value)) {
-      tally.Include(value);
-    } else {
-      ++(std::isnan(value) ? tally.nans : tally.infinities);
-    }
-  }
-  return tally;
+Tally CountValues(const void* values, size_t count, ElementType type, Bins& bins) {
+  FloatCounter counter(bins);
+  return Feed(values, count, type, counter);
+}
+
+Tally FindRange(const void* values, size_t count, ElementType type) {
+  RangeFinder finder;
+  return Feed(values, count, type, finder);
 }
 
 }  // namespace
@@ -177,8 +195,8 @@ Tally CountValues(const void* values, size_t count, ElementType type, Bins& bins
   return HWY_DYNAMIC_DISPATCH(CountValues)(values, count, type, bins);
 }
 
-Tally FindRange(const float* values, size_t count) {
-  return HWY_DYNAMIC_DISPATCH(FindRange)(values, count);
+Tally FindRange(const void* values, size_t count, ElementType type) {
+  return HWY_DYNAMIC_DISPATCH(FindRange)(values, count, type);
 }
 
 }  // namespace quantscope

@@ -27,7 +27,7 @@ struct Tally {
 // Adds the finite, non-zero values to `bins`, reading each value once.
 Tally CountValues(const void* values, size_t count, ElementType type, Bins& bins);
 
-// The same without any bins, and so much faster. Its count of zeros means nothing.
-Tally FindRange(const float* values, size_t count);
+// The same without any bins, and so much faster. Leaves zeros uncounted.
+Tally FindRange(const void* values, size_t count, ElementType type);
 
 }  // namespace quantscope

@@ -22,10 +22,7 @@ Histogram Extended(const Histogram& histogram, Tally more) {
 Histogram KeepRange(const Histogram& histogram) { return Extended(histogram, {}); }
 
 void AddToRange(const void* values, size_t count, ElementType type, Histogram& range) {
-  Bins unused;
-  const Tally tally = type == ElementType::kFloat32
-                          ? FindRange(static_cast<const float*>(values), count)
-                          : CountValues(values, count, type, unused);
+  const Tally tally = FindRange(values, count, type);
   if (tally.min < range.min() || tally.max > range.max() || tally.nans + tally.infinities != 0) {
     range = Extended(range, tally);
   }
