@@ -26,6 +26,11 @@ if(TARGET quantscope::caffe2)
   target_link_libraries(_caffe2 PRIVATE quantscope::calibrate)
 endif()
 
+if(TARGET quantscope::cuda)
+  quantscope_extension(_cuda cuda_module.cc)
+  target_link_libraries(_cuda PRIVATE quantscope::cuda)
+endif()
+
 # The build tree holds an importable package whose Python files are links to the sources.
 file(MAKE_DIRECTORY ${package})
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/quantscope

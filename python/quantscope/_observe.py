@@ -99,7 +99,7 @@ def observe(
         channel_axis=channel_axis,
     )
     name = None if net is None else workspace.GetNetName(net)
-    if name is not None and (isinstance(net, str) or name in workspace.Nets()):
+    if name is not None and (isinstance(net, str) or name in workspace.C.nets()):
         observation.attach(workspace_address(), name)
     elif net is not None:
         observation.check_names(serialize(net))
