@@ -23,6 +23,10 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off;-fno-semantic-interposition>")
 
 find_package(Python 3.9 COMPONENTS Interpreter Development.Module)
+if(SKBUILD) # Under pip, the libraries may sit in the conda environment that Python comes from.
+  cmake_path(GET Python_EXECUTABLE PARENT_PATH python_bin)
+  list(APPEND CMAKE_PREFIX_PATH ${python_bin}/.. $ENV{CONDA_PREFIX})
+endif()
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
@@ -41,6 +45,7 @@ add_subdirectory(calibrate)
 if(QUANTSCOPE_PYTHON)
   add_subdirectory(python)
 endif()
+include(cmake/Install.cmake)
 if(QUANTSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -30,12 +30,9 @@ target_link_libraries(quantscope_calibrate
 # Files of one group are compiled as one, and so share the cost of Caffe2's headers.
 set_target_properties(quantscope_calibrate PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${feeding_sources} PROPERTIES UNITY_GROUP feeding)
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/int8/CMakeLists.txt)
-  return()
-endif()
 add_subdirectory(int8)
 
 add_executable(quantscope-calibrate cli/calibrate_main.cc cli/progress.cc)
 target_link_libraries(quantscope-calibrate PRIVATE
-  quantscope_command quantscope::calibrate indicators::indicators)
+  quantscope_command quantscope::calibrate quantscope::ops indicators::indicators)
 install(TARGETS quantscope-calibrate DESTINATION bin)

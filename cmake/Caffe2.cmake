@@ -4,9 +4,12 @@
 set(_caffe2_root "${QUANTSCOPE_CAFFE2_ROOT}")
 if(NOT _caffe2_root AND Python_EXECUTABLE)
   # Isolated mode, because pip hides the user's packages from a build through PYTHONPATH.
+  # Later releases of PyTorch have Caffe2's headers without its code, or neither.
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -I -c
-            "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
+            "import importlib.util as u, pathlib
+site = pathlib.Path(u.find_spec('torch').origin).parents[1]
+if any(site.glob('caffe2/python/caffe2_pybind11_state*')): print(site / 'torch')"
     OUTPUT_VARIABLE _caffe2_root OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 endif()
 
@@ -20,6 +23,7 @@ if(EXISTS "${_caffe2_root}/include/caffe2/core/operator.h")
   # A default build from the PyTorch source carries its own protobuf; conda-forge's does not.
   if(NOT EXISTS "${_caffe2_root}/include/google/protobuf")
     find_package(Protobuf REQUIRED)
+    cmake_path(GET Protobuf_INCLUDE_DIR PARENT_PATH QUANTSCOPE_PROTOBUF_PREFIX)
     target_link_libraries(quantscope::caffe2 INTERFACE protobuf::libprotobuf)
   elseif(EXISTS "${_caffe2_root}/lib/libprotobuf.a")
     target_link_libraries(quantscope::caffe2 INTERFACE "${_caffe2_root}/lib/libprotobuf.a")

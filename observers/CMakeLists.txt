@@ -19,6 +19,7 @@ quantscope_library(observers
 target_link_libraries(quantscope_observers
   PUBLIC quantscope::quant quantscope::caffe2
   PRIVATE Threads::Threads)
+set_target_properties(quantscope_observers PROPERTIES OUTPUT_NAME quantscope) # The one to preload.
 # Caffe2's headers take longer to compile than all these files together.
 set_target_properties(quantscope_observers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9)
 
