@@ -10,6 +10,8 @@
 namespace quantscope {
 namespace {
 
+constexpr size_t kFewestBinsToShowSpikes = 256;
+
 double Edge(const LinearBins& bins, double index) {
   return std::lerp(bins.min, bins.max, index / static_cast<double>(bins.counts.size()));
 }
@@ -65,6 +67,17 @@ Histogram FromLinearBins(const LinearBins& bins) {
   } else if (bins.min == bins.max) {
     histogram = {};
     histogram.AddRepeated(bins.min, 1);
+  }
+
+  // What towers over its neighbour at an end is the zeros of a ReLU, or saturation.
+  const auto move_spike = [&](double end, uint64_t& count, uint64_t neighbour) {
+    if (count / 4 <= neighbour) return;
+    histogram.AddRepeated(end, count - neighbour);
+    count = neighbour;
+  };
+  if (counts.size() >= kFewestBinsToShowSpikes) {
+    move_spike(bins.min, counts.front(), counts[1]);
+    move_spike(bins.max, counts.back(), counts[counts.size() - 2]);
   }
 
   // Each bin becomes evenly spaced points, many to a level of an 8-bit grid.

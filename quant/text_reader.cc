@@ -29,7 +29,7 @@ bool IsAlnum(unsigned char letter) { return std::isalnum(letter) != 0 || letter 
 
 // Whatever follows the operator index; empty where that is only white space.
 std::string_view DelimiterOf(std::string_view line) {
-  const auto* begin = std::ranges::find_if_not(line, IsAlnum);
+  const auto* begin = std::ranges::find_if(line, [](char c) { return !IsAlnum(c) && c != '.'; });
   return Trim({begin, std::find_if(begin, line.end(), IsAlnum)});
 }
 
@@ -56,7 +56,12 @@ std::optional<Number> TryParse(std::string_view field) {
   if (field.starts_with('+')) field.remove_prefix(1);
   Number number{};
   const auto [end, error] = std::from_chars(field.begin(), field.end(), number);
-  return error == std::errc() && end == field.end() ? std::optional(number) : std::nullopt;
+  if (error == std::errc() && end == field.end()) return number;
+  if constexpr (std::is_integral_v<Number>) {  // Spreadsheets write 3 as 3.0, and 1000 as 1E+03.
+    const double real = TryParse<double>(field).value_or(-1);
+    if (real >= 0 && real < 0x1p31 && real == std::floor(real)) return static_cast<Number>(real);
+  }
+  return std::nullopt;
 }
 
 template <typename Number>
@@ -133,6 +138,17 @@ LinearBins ParseBins(Fields fields) {
   return bins;
 }
 
+// Tells a title from a first line whose index is damaged, whatever the delimiter.
+bool EndsLikeARecord(std::string_view line) {
+  constexpr std::string_view kBreaks = " \t,;|";  // Not the slashes and colons of a date.
+  for (int numbers = 0; numbers < 2; ++numbers) {
+    const size_t start = line.find_last_of(kBreaks) + 1;
+    if (start == 0 || !TryParse<double>(Trim(line.substr(start)))) return false;
+    line = line.substr(0, line.find_last_not_of(kBreaks, start - 1) + 1);
+  }
+  return true;
+}
+
 class TextParser {
  public:
   explicit TextParser(Dump& dump) : dump_(dump) {}
@@ -146,9 +162,7 @@ class TextParser {
     if (line.starts_with('#') || std::ranges::none_of(line, IsAlnum)) return;
     const std::string_view delimiter = DelimiterOf(line);
     Split(line, delimiter, fields_);
-    const bool is_title =
-        !TryParse<int>(fields_[0]) && (fields_.size() < 5 || !TryParse<double>(fields_.back()));
-    if (is_title && dump_.tensors.empty()) return;
+    if (dump_.tensors.empty() && !TryParse<int>(fields_[0]) && !EndsLikeARecord(line)) return;
     ParseRecord(fields_, delimiter.empty() ? " " : delimiter).line = number;
   }
 
@@ -176,7 +190,7 @@ class TextParser {
       const TensorRecord& last = dump_.tensors.back();
       if (std::pair(tensor.op_index, tensor.output_index) <=
           std::pair(last.op_index, last.output_index)) {
-        Fail("operator {} output {} is out of order; use `quantscope merge` to join dumps",
+        Fail("operator {} output {} is out of order, as in joined dumps or a column-max file",
              tensor.op_index, tensor.output_index);
       }
     }

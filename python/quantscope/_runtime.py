@@ -5,7 +5,7 @@ from typing import Any
 
 try:
     from caffe2.proto import caffe2_pb2
-    from caffe2.python import workspace
+    from caffe2.python import dyndep, workspace
 
     from quantscope import _caffe2 as native
 except ImportError as error:
@@ -15,7 +15,7 @@ except ImportError as error:
         f"quantscope.torch work without it. ({error})"
     ) from None
 
-__all__ = ["caffe2_pb2", "native", "serialize", "workspace", "workspace_address"]
+__all__ = ["caffe2_pb2", "dyndep", "native", "serialize", "workspace", "workspace_address"]
 
 
 def workspace_address() -> int:

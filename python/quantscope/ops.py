@@ -6,7 +6,7 @@ BatchMatMul and FC.
 
 from pathlib import Path
 
-from caffe2.python import dyndep
+from quantscope._runtime import dyndep
 
 LIBRARY: Path = Path(__file__).parent / "lib" / "libquantscope_ops.so"
 

@@ -65,3 +65,9 @@ use_build() {
   export PATH="$root/build/$1/bin:$PATH"
   export PYTHONPATH="$root/build/$1/python${PYTHONPATH:+:$PYTHONPATH}"
 }
+
+# A current Python with PyTorch and ONNX Runtime, which the product never needs.
+use_peers() {
+  locked make_environment "$root/tests/bench/peers.yml" "$root/build/peers"
+  export PEERS_PYTHON=$root/build/peers/bin/python
+}

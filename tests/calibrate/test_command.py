@@ -87,9 +87,8 @@ def test_samples_as_people_save_them(command, images, tmp_path):
     np.save(tmp_path / "parts" / "0.npy", images[:8])
     np.savez(tmp_path / "parts" / "1.npz", image=images[8:])
     expected = command.gather("data.npz", "--batch_size=8")
-    for data in (
-        ["packed.npz", "unnamed.npz", "image.npy", "fortran.npy", "big.npy", "parts", "parts/1.npz,parts/0.npy"]
-    ):
+    files = ["packed.npz", "unnamed.npz", "image.npy", "fortran.npy", "big.npy"]
+    for data in [*files, "parts", "parts/1.npz,parts/0.npy"]:
         assert command.gather(data, "--batch_size=8") == expected, data
 
 
@@ -177,7 +176,7 @@ def test_a_terminal_gets_a_progress_bar(command, tmp_path):
     assert command.run(*words).stderr == ""
 
 
-@pytest.mark.memory
+@pytest.mark.unsanitized
 def test_memory_does_not_grow_with_the_samples(tmp_path):
     flags = write_nets(tmp_path, core.CreateOperator("Relu", "x", "y"))
     peaks = []

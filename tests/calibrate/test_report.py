@@ -23,7 +23,8 @@ def evaluate(page, script):
     """What the script returns once the page has loaded."""
     probe = f"""<script>addEventListener("load", () => {{
         const column = (table, i) => Array.from(
-            document.querySelectorAll(`#${{table}} tbody tr`), (row) => row.cells[i].firstChild?.textContent);
+            document.querySelectorAll(`#${{table}} tbody tr`),
+            (row) => row.cells[i].firstChild?.textContent);
         const click = (table, i) => document.querySelectorAll(`#${{table}} th button`)[i].click();
         document.body.textContent = JSON.stringify((() => {{ {script} }})());
     }})</script>"""

@@ -199,7 +199,7 @@ def test_bad_variables_do_not_stop_the_program():
     assert "DUMP_FREQ is 'often'" in preloaded(2, DUMP="x", DUMP_FREQ="often").stderr
 
 
-@pytest.mark.memory
+@pytest.mark.unsanitized
 def test_memory_is_flat_over_many_runs():
     halfway, end = map(int, preloaded(100_000, DUMP="x.json", DUMP_FREQ="10000").stdout.split())
     assert end - halfway < 4096  # KB.

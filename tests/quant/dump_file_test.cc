@@ -122,6 +122,13 @@ TEST(Text, KeepsNamesRangesCountsAndNearlyTheChoice) {
             1.02 * MeasureDistortion(exact, Choose(exact)).mean_squared_error);
 }
 
+TEST(Text, SpikesAtTheEndsStayOnThem) {
+  const Dump dump = DumpOf({{"y", Clamped(Normals(50000, 6), 0, 6)}});
+  const Histogram read = ParseDump(FormatText(dump), "f").tensors[0].histogram;
+  EXPECT_EQ(read.Quantile(0.45), 0);
+  EXPECT_EQ(read.Quantile(0.9), 6);
+}
+
 TEST(Text, ANonFiniteEndGivesZeroPointZeroAndLeavesLaterLinesAlone) {
   for (const std::string bins : {"", " 2 1 1"}) {
     for (const char* range : {"inf 1", "-inf 1", "nan 1", "-nan 1", "-1 inf", "NaN -Infinity",
@@ -137,6 +144,7 @@ TEST(Text, ReadsFilesAsPeopleSaveThem) {
   const std::string clean = Qparams("0 A 0 x -1 2 2 3 4\n1 B 0 x 0 5 2 1 1\n");
   for (const char* saved : {
            "0,A,0,x,-1,2,2,3,4\n1,B,0,x,0,5,2,1,1",
+           "0.0,A,0.0,x,-1.0,2.0,2.0,3.0,4E+00\n1.0,B,0,x,0,5,2,1,1",
            "0\tA\t0\tx\t-1\t2\t2\t3\t4\r\n1\tB\t0\tx\t0\t5\t2\t1\t1\r\n",
            "\xEF\xBB\xBF\n0 A 0 x -1 2 2 3 4\n \n\n1  B 0 x 0 5E0 2 1 1 \n",
            "Ranges of 2 January\r0; A; 0; x; -1; 2; 2; 3; 4;;\r;;;\r1; B; 0; x; 0; +5; 2; 1; 1\r",
@@ -163,6 +171,7 @@ TEST(Text, FaultsNameTheLine) {
   EXPECT_ERROR(ParseDump("0;A;0;x;-1,5;2,5", "f"), "f:1: expected the min, found '-1,5'");
   EXPECT_ERROR(ParseDump(std::string("\xFF\xFE\x30\0", 4), "f"), "UTF-16");
   EXPECT_ERROR(ParseDump(std::string(33 << 20, '1'), "f"), "longer than the limit");
+  EXPECT_ERROR(ParseDump("n/a,A,0,x,-1,2\n1,B,0,y,0,1", "f"), "f:1: expected an operator index");
   EXPECT_ERROR(ParseDump("", "f"), "f:1: no line");
 }
 
