@@ -27,7 +27,8 @@ class GuardedOp : public caffe2::Operator<typename Device::Context> {
         has_c_(form.adds && def.input_size() > 2),
         shapes_(def.input_size()) {}
 
-  bool RunOnDevice() final {
+  // On the smallest products these steps take as long as the library, hence the attributes.
+  [[gnu::flatten]] bool RunOnDevice() final {
     Enforced([this] {
       Inputs in{};
       bool planned = true;
@@ -59,7 +60,7 @@ class GuardedOp : public caffe2::Operator<typename Device::Context> {
     return std::ranges::equal(tensor.sizes(), dims, std::equal_to<int64_t>());
   }
 
-  void Replan(const Inputs& in) {
+  [[gnu::cold, gnu::noinline]] void Replan(const Inputs& in) {
     plan_.reset();
     for (size_t i = 0; i < shapes_.size(); ++i) shapes_[i] = in[i]->sizes().vec();
     plan_ = form_.plan(arguments_, shapes_);

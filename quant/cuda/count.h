@@ -143,7 +143,8 @@ class BlockCounter {
     uint32_t below_low = binning::kInfinity - 1;
     int32_t high = 0;
     QUANTSCOPE_UNROLL
-    for (int i = 0; i < kValuesPerThread; ++i) {  // A range loop would put `bits` in local memory.
+    // NOLINTNEXTLINE(modernize-loop-convert): with a range loop, nvcc moves `bits` to local memory.
+    for (int i = 0; i < kValuesPerThread; ++i) {
       const uint32_t flipped = bits[i] ^ (sign * binning::kSignBit);
       below_low = flipped - 1 < below_low ? flipped - 1 : below_low;
       high = static_cast<int32_t>(flipped) > high ? static_cast<int32_t>(flipped) : high;

@@ -37,7 +37,7 @@ std::array<double, 2> Race(const std::array<Work, 2>& rivals) {
 float* Fill(caffe2::Workspace& workspace, const std::string& name, const Dims& dims) {
   caffe2::Tensor* tensor = BlobGetMutableTensor(workspace.CreateBlob(name), caffe2::CPU);
   tensor->Resize(dims);
-  std::minstd_rand random;
+  std::minstd_rand random(tensor->numel());
   std::uniform_real_distribution<float> uniform(-1, 1);
   std::generate_n(tensor->mutable_data<float>(), tensor->numel(), [&] { return uniform(random); });
   return tensor->mutable_data<float>();

@@ -147,7 +147,8 @@ TEST(Binomial, TheLargestNIsNormalAndFillsItsLowBits) {
   constexpr int kCount = 1'000'000;
   std::array<double, 64> by_quantile{}, by_low_bits{};
   for (const int64_t sample : Draw({kMaxTrials, 0.25}, kCount)) {
-    const double z = (sample - kMaxTrials / 4) / std::sqrt(kMaxTrials * 0.25 * 0.75);
+    const int64_t deviation = sample - kMaxTrials / 4;
+    const double z = deviation / std::sqrt(kMaxTrials * 0.25 * 0.75);
     ++by_quantile.at(static_cast<size_t>(32 * std::erfc(z / std::sqrt(2))));
     ++by_low_bits.at(sample % 64);
   }

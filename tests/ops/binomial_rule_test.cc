@@ -69,7 +69,8 @@ TEST(Btrs, LogRatioMatchesTheSumOfItsSteps) {
 // Here the normal density is exact to 1e-8.
 TEST(Btrs, LogRatioHoldsAcrossTheWidestDistribution) {
   const Btrs btrs(Trials(kMaxTrials, 0.3));
-  for (double z = -6; z <= 6; z += 0.37) {
+  for (int step = -16; step <= 16; ++step) {
+    const double z = 0.37 * step;
     EXPECT_NEAR(btrs.LogRatio(std::floor(z * btrs.spq)), -z * z / 2, 1e-5) << z;
   }
 }
