@@ -48,6 +48,12 @@ use_environment() {
   export PATH="$environment/bin:$PATH" PYTHONNOUSERSITE=1
 }
 
+need_nvcc() {
+  command -v "${CUDACXX:-nvcc}" >/dev/null && return
+  echo "The CUDA kernels need nvcc, from CUDA 13, on PATH." >&2
+  return 1
+}
+
 # Makes later steps use the same environment with the CUDA build of Caffe2 in it.
 choose_cuda_environment() {
   environment=$root/build/cuda-env

@@ -55,10 +55,9 @@ void BenchmarkHistogram(const Queue& queue, const Timings& torch) {
   fmt::println("\nHistogram. Targets at 64M: 2x each peer, and 50% of peak memory bandwidth.");
   for (const int count : {1 << 26, 1 << 16}) {
     std::vector<float> normals(count);
-    std::ranges::generate(
-        normals, [random = std::mt19937(), normal = std::normal_distribution<float>()]() mutable {
-          return normal(random);
-        });
+    std::mt19937 random(count);
+    std::normal_distribution<float> normal;
+    for (float& value : normals) value = normal(random);
     for (const auto& [name, floor, ceiling] : {std::tuple{"dense", -INFINITY, INFINITY},
                                                {"relu", 0, INFINITY},
                                                {"saturated", 0, 0.75F}}) {
@@ -107,7 +106,7 @@ void BenchmarkBinomial(const Queue& queue, const Timings& torch) {
   for (const auto& [n, p] : {std::pair{1.0F, 0.9F}, {20, 0.2F}, {100, 0.3F}, {100'000, 0.4F}}) {
     run(fmt::format("n={},p={}", n, p), {n}, {p});
   }
-  std::mt19937 random;
+  std::mt19937 random(kCount);
   std::vector<float> ns(kCount), ps(kCount);
   for (float& n : ns) n = static_cast<float>(1 + random() % 999);
   for (float& p : ps) p = std::uniform_real_distribution<float>()(random);
@@ -135,13 +134,9 @@ void BenchmarkGemm(const Queue& queue) {
   }
 }
 
-}  // namespace
-}  // namespace quantscope::cuda
-
-int main(int argc, char** argv) {
-  using namespace quantscope::cuda;
+void BenchmarkAll(const char* torch_file) {
   Timings torch;
-  std::ifstream file(argc > 1 ? argv[1] : "");
+  std::ifstream file(torch_file);
   for (std::string key; file >> key;) file >> torch[key];
 
   const Queue queue;
@@ -149,3 +144,8 @@ int main(int argc, char** argv) {
   BenchmarkBinomial(queue, torch);
   BenchmarkGemm(queue);
 }
+
+}  // namespace
+}  // namespace quantscope::cuda
+
+int main(int argc, char** argv) { quantscope::cuda::BenchmarkAll(argc > 1 ? argv[1] : ""); }
