@@ -1,5 +1,5 @@
 find_package(dnnl REQUIRED)
-find_package(OpenMP REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(quantscope_int8 OBJECT
   compare.cc convert.cc cost.cc engine.cc equalize.cc fit.cc graph.cc grid.cc import.cc init_net.cc
