@@ -56,8 +56,8 @@ void BindHistogram(py::module_& module) {
       module, "Histogram",
       "A dynamic histogram whose state depends only on the values added, not on their order.");
   histogram.def(py::init<>())
-      .def(py::init([](std::string saved) {
-             return std::make_unique<SharedHistogram>(ParseHistogram(std::move(saved)));
+      .def(py::init([](const std::string& saved) {
+             return std::make_unique<SharedHistogram>(ParseHistogram(saved));
            }),
            "saved"_a, "Restores what to_bytes gave.")
       .def_static("per_channel", PerChannel, "values"_a, "axis"_a,

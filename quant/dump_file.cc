@@ -17,7 +17,7 @@ Dump ParseDump(std::string bytes, const std::string& source) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   const size_t first = bytes.find_first_not_of(" \t\r\n");
-  if (first != std::string::npos && bytes[first] == '{') return ParseJson(std::move(bytes), source);
+  if (first != std::string::npos && bytes[first] == '{') return ParseJson(bytes, source);
   return ParseText(bytes, source);
 }
 

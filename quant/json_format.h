@@ -14,10 +14,10 @@ inline constexpr int kJsonFormatVersion = 1;
 std::string FormatJson(const Dump& dump);
 
 // Throws Error, naming `source` and the line.
-Dump ParseJson(std::string text, const std::string& source);
+Dump ParseJson(const std::string& text, const std::string& source);
 
 // One histogram as it stands in a dump.
 std::string FormatHistogram(const Histogram& histogram);
-Histogram ParseHistogram(std::string text);
+Histogram ParseHistogram(const std::string& text);
 
 }  // namespace quantscope

@@ -1,7 +1,9 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "quant/fail.h"
@@ -11,59 +13,73 @@
 namespace quantscope {
 namespace {
 
-namespace json = simdjson::ondemand;
+namespace json = simdjson::dom;
+
+template <typename T>
+T Field(json::element object, std::string_view key) {
+  json::element element;
+  if (object[key].get(element) != simdjson::SUCCESS) Fail("\"{}\" is missing", key);
+  if constexpr (std::same_as<T, json::element>) {
+    return element;
+  } else {
+    T value{};
+    if (element.get(value) != simdjson::SUCCESS) Fail("\"{}\" has the wrong type", key);
+    return value;
+  }
+}
+
+bool Has(json::element object, std::string_view key) {
+  return object[key].error() == simdjson::SUCCESS;
+}
 
 template <std::integral Integer>
-Integer ReadInteger(json::object& object, std::string_view key, int64_t least = 0) {
-  const int64_t value = object[key];
+Integer IntegerField(json::element object, std::string_view key, int64_t least = 0) {
+  const auto value = Field<int64_t>(object, key);
   if (value < least || !std::in_range<Integer>(value)) Fail("\"{}\" cannot be {}", key, value);
   return static_cast<Integer>(value);
 }
 
-std::string ReadName(json::value value) {
-  if (value.type() != json::json_type::array) return std::string(std::string_view(value));
+std::string NameField(json::element object, std::string_view key) {
+  if (!object[key].is_array()) return std::string(Field<std::string_view>(object, key));
   std::string name;
-  for (const uint64_t byte : value.get_array()) name += static_cast<char>(byte);
+  for (const json::element element : Field<json::array>(object, key)) {
+    uint64_t byte = 0;
+    if (element.get(byte) != simdjson::SUCCESS || byte > 255) Fail("\"{}\" is no name", key);
+    name += static_cast<char>(byte);
+  }
   return name;
 }
 
-// Calls `read` with the field's value, if the object has it.
-template <typename Read>
-void IfPresent(json::object& object, std::string_view key, Read read) {
-  auto field = object[key];
-  if (field.error() != simdjson::NO_SUCH_FIELD) read(field.value());
-}
-
-void ReadSide(json::object object, Bins::Side& side) {
-  side.extent.low = ReadInteger<uint32_t>(object, "low");
-  side.extent.high = ReadInteger<uint32_t>(object, "high");
+Bins::Side ReadSide(json::element histogram, std::string_view sign) {
+  if (!Has(histogram, sign)) return {};
+  const auto object = Field<json::element>(histogram, sign);
+  Bins::Side side{{IntegerField<uint32_t>(object, "low"), IntegerField<uint32_t>(object, "high")},
+                  {}};
   side.counts.reserve(binning::kBinsPerSign);
-  for (json::value entry : object["counts"].get_array()) {
-    const bool empty_run = entry.is_negative();
-    const uint64_t bins = empty_run ? 0 - static_cast<uint64_t>(int64_t{entry}) : 1;
+  for (const json::element entry : Field<json::array>(object, "counts")) {
+    uint64_t count = 0;
+    int64_t empty_run = 0;
+    const bool is_count = entry.get(count) == simdjson::SUCCESS;
+    if (!is_count && entry.get(empty_run) != simdjson::SUCCESS) Fail("a count is no whole number");
+    const uint64_t bins = is_count ? 1 : 0 - static_cast<uint64_t>(empty_run);
     if (bins > binning::kBinsPerSign - side.counts.size()) {
       Fail("a histogram has more than {} bins of one sign", binning::kBinsPerSign);
     }
-    if (empty_run) {
-      side.counts.resize(side.counts.size() + bins);
-    } else {
-      side.counts.push_back(uint64_t{entry});
-    }
+    is_count ? side.counts.push_back(count) : side.counts.resize(side.counts.size() + bins);
   }
+  return side;
 }
 
-Histogram ReadHistogram(json::object object) {
-  Histogram::State state;
-  const uint64_t count = object["count"];
-  state.zeros = object["zeros"];
-  state.nans = object["nan"];
-  state.infinities = object["inf"];
+Histogram ReadHistogram(json::element object) {
+  const auto count = Field<uint64_t>(object, "count");
+  Histogram::State state{.zeros = Field<uint64_t>(object, "zeros"),
+                         .nans = Field<uint64_t>(object, "nan"),
+                         .infinities = Field<uint64_t>(object, "inf"),
+                         .sides = {ReadSide(object, "positive"), ReadSide(object, "negative")}};
   if (count != 0) {
-    state.min = object["min"];
-    state.max = object["max"];
+    state.min = Field<double>(object, "min");
+    state.max = Field<double>(object, "max");
   }
-  IfPresent(object, "positive", [&](json::value v) { ReadSide(v, state.sides[kPositive]); });
-  IfPresent(object, "negative", [&](json::value v) { ReadSide(v, state.sides[kNegative]); });
   Histogram histogram(state);
   if (histogram.count() != count) {
     Fail("a histogram's bins add up to {}, not to its count of {}", histogram.count(), count);
@@ -71,94 +87,98 @@ Histogram ReadHistogram(json::object object) {
   return histogram;
 }
 
-void ReadTensor(json::object object, TensorRecord& tensor) {
-  tensor.key.blob = ReadName(object["blob"]);
-  tensor.key.write = ReadInteger<int>(object, "write");
-  tensor.op_index = ReadInteger<int>(object, "op_index", tensor.is_input() ? -1 : 0);
-  tensor.op_type = ReadName(object["op_type"]);
-  tensor.output_index = ReadInteger<int>(object, "output_index");
-  tensor.histogram = ReadHistogram(object["histogram"]);
-  IfPresent(object, "channels", [&](json::value channels) {
-    for (json::object channel : channels.get_array()) {
-      if (tensor.channels.size() == limits::kMaxChannels) {
-        Fail("more than {} channels", limits::kMaxChannels);
-      }
-      tensor.channels.push_back(ReadHistogram(channel));
-    }
-  });
+void ReadTensor(json::element object, TensorRecord& tensor) {
+  tensor.key = {NameField(object, "blob"), IntegerField<int>(object, "write")};
+  tensor.op_index = IntegerField<int>(object, "op_index", tensor.is_input() ? -1 : 0);
+  tensor.op_type = NameField(object, "op_type");
+  tensor.output_index = IntegerField<int>(object, "output_index");
+  tensor.histogram = ReadHistogram(Field<json::element>(object, "histogram"));
+  if (!Has(object, "channels")) return;
+  const auto channels = Field<json::array>(object, "channels");
+  if (channels.size() > limits::kMaxChannels) Fail("more than {} channels", limits::kMaxChannels);
+  for (const json::element channel : channels) tensor.channels.push_back(ReadHistogram(channel));
 }
 
-void ReadHeader(json::object& root, Dump& dump) {
-  std::string_view format;
-  if (root["format"].get(format) != simdjson::SUCCESS || format != kJsonFormatName) {
+void ReadHeader(json::element root, Dump& dump) {
+  if (!Has(root, "format") || NameField(root, "format") != kJsonFormatName) {
     Fail("not a quantscope dump");
   }
-  if (const int64_t version = root["version"]; version != kJsonFormatVersion) {
+  if (const auto version = Field<int64_t>(root, "version"); version != kJsonFormatVersion) {
     Fail("format version {}, but this release reads version {}", version, kJsonFormatVersion);
   }
-  dump.net_name = ReadName(root["net"]);
-  dump.fingerprint = ReadName(root["fingerprint"]);
-  dump.runs = root["runs"];
-  dump.ranges_only = root["ranges_only"];
+  dump.net_name = NameField(root, "net");
+  dump.fingerprint = NameField(root, "fingerprint");
+  dump.runs = Field<uint64_t>(root, "runs");
+  dump.ranges_only = Field<bool>(root, "ranges_only");
 }
 
-simdjson::padded_string_view Padded(std::string& text) {
-  text.reserve(text.size() + simdjson::SIMDJSON_PADDING);
-  return simdjson::padded_string_view(text.data(), text.size(), text.capacity());
+int LineAt(std::string_view text, size_t offset) {
+  return 1 + static_cast<int>(std::ranges::count(text.substr(0, offset), '\n'));
 }
+
+// simdjson is fast because it keeps no positions, so a slower parser finds the fault.
+[[noreturn]] void FailOnSyntax(std::string_view text, const std::string& source) {
+  size_t offset = text.size();
+  try {
+    std::ignore = nlohmann::json::parse(text, [](auto&&... /*value*/) { return false; });
+  } catch (const nlohmann::json::parse_error& error) {
+    offset = error.byte - 1;
+  } catch (const nlohmann::json::exception&) {
+    offset = 0;
+  }
+  Fail("{}:{}: the JSON is {}", source, LineAt(text, offset),
+       offset >= text.size() ? "cut off" : "damaged, or more text follows it");
+}
+
+// Follows the tensors through the text by their "blob" keys.
+class TensorLines {
+ public:
+  explicit TensorLines(std::string_view text) : rest_(text) {}
+
+  int Next() {
+    constexpr std::string_view kKey = R"("blob":)";
+    const size_t found = rest_.find(kKey);
+    if (found == std::string_view::npos) return line_;
+    line_ += LineAt(rest_, found) - 1;
+    rest_.remove_prefix(found + kKey.size());
+    return line_;
+  }
+
+ private:
+  std::string_view rest_;
+  int line_ = 1;
+};
 
 }  // namespace
 
-Dump ParseJson(std::string text, const std::string& source) {
-  const simdjson::padded_string_view padded = Padded(text);
-  const char* counted = text.data();
-  int line = 1;
-  const auto advance_to = [&](const char* position) {
-    line += static_cast<int>(std::count(std::exchange(counted, position), position, '\n'));
-  };
+Dump ParseJson(const std::string& text, const std::string& source) {
+  json::parser parser;
+  json::element root;
+  if (parser.parse(text).get(root) != simdjson::SUCCESS) FailOnSyntax(text, source);
 
   Dump dump{.source = source};
-  json::parser parser;
+  TensorLines lines(text);
+  int line = 1;
   try {
-    json::document document;
-    json::object root;
-    // A file that was cut off fails here, or further on if the cut follows a closing brace.
-    if (parser.iterate(padded).get(document) != simdjson::SUCCESS ||
-        document.get(root) != simdjson::SUCCESS) {
-      advance_to(text.data() + text.find_last_not_of(" \r\n") + 1);
-      Fail("the JSON is cut off or damaged");
-    }
     ReadHeader(root, dump);
     std::set<TensorKey> keys;
-    for (json::value value : root["tensors"].get_array()) {
-      advance_to(value.raw_json_token().data());
+    for (const json::element element : Field<json::array>(root, "tensors")) {
       TensorRecord& tensor = dump.tensors.emplace_back();
-      tensor.line = line;
-      ReadTensor(value, tensor);
+      tensor.line = line = lines.Next();
+      ReadTensor(element, tensor);
       if (!keys.insert(tensor.key).second) Fail("{} appears twice", Describe(tensor.key));
     }
-    document.rewind();
-    if (const std::string_view whole = document.raw_json();
-        text.find_first_not_of(" \t\r\n", whole.data() + whole.size() - text.data()) !=
-        std::string::npos) {
-      Fail("more text follows the dump; use `quantscope merge` to join dumps");
-    }
-  } catch (const simdjson::simdjson_error& error) {
-    Fail("{}:{}: the JSON is cut off or damaged ({})", source, line, error.what());
   } catch (const Error& error) {
     Fail("{}:{}: {}", source, line, error.what());
   }
   return dump;
 }
 
-Histogram ParseHistogram(std::string text) {
-  try {
-    json::parser parser;
-    json::document document = parser.iterate(Padded(text));
-    return ReadHistogram(document.get_object());
-  } catch (const simdjson::simdjson_error& error) {
-    Fail("a saved histogram is damaged ({})", error.what());
-  }
+Histogram ParseHistogram(const std::string& text) {
+  json::parser parser;
+  json::element root;
+  if (parser.parse(text).get(root) != simdjson::SUCCESS) FailOnSyntax(text, "saved histogram");
+  return ReadHistogram(root);
 }
 
 }  // namespace quantscope

@@ -1,3 +1,4 @@
+quantscope_benchmark(quant_bench SOURCES quant_bench.cc LIBRARIES quantscope::quant hwy::hwy)
 if(TARGET quantscope::ops)
   find_package(dnnl REQUIRED)
   quantscope_benchmark(gemm_bench SOURCES gemm_bench.cc LIBRARIES quantscope::ops DNNL::dnnl)
