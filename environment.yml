@@ -31,6 +31,7 @@ dependencies:
   - scikit-build-core=1.1.1
   # Tests and checks
   - benchmark=1.9.5
+  - clang-22=22.1.0 # Only for the compiler headers that clang-tidy needs.
   - clang-tools=22.1.0
   - gtest=1.18.0
   - mypy=1.17.1

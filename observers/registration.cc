@@ -5,6 +5,7 @@
 #include "observers/dnnlowp_settings.h"
 #include "observers/dump_names.h"
 #include "observers/net_hooks.h"
+#include "observers/net_layout.h"
 #include "observers/range_matching.h"
 #include "quant/dump_file.h"
 #include "quant/fail.h"
@@ -63,6 +64,10 @@ void CheckHasNotRun(caffe2::NetBase& net) {
           net.Name(), op->debug_def().output(i));
     }
   }
+}
+
+bool HasInt8Operator(const caffe2::NetDef& net) {
+  return std::ranges::any_of(net.op(), TakesOutputParams);
 }
 
 bool Fits(const caffe2::NetDef& net, const Dump& dump) {
@@ -124,7 +129,7 @@ void RegisterParamsOnNewNets(const std::filesystem::path& dump_path,
               options](caffe2::NetBase& net) {
     const caffe2::NetDef& def = net.debug_def();
     if (!Fits(def, dump)) {
-      if (std::ranges::none_of(def.op(), TakesOutputParams)) return;
+      if (!HasInt8Operator(def)) return;
       if (const std::optional<Dump> own = FindSiblingDump(path, def)) {
         return Apply(net, *own, {options.choose, options.is_weight});
       }
@@ -137,7 +142,11 @@ RegisterQuantizationParamsNetObserver::RegisterQuantizationParamsNetObserver(
     caffe2::NetBase* subject, const std::string& file_name, bool is_weight,
     const std::string& qparams_output_file_name)
     : caffe2::NetObserver(subject) {
-  RegisterParams(*subject, ReadDump(file_name),
+  const Dump dump = ReadDump(file_name);
+  // Constructed from a global hook, it meets init nets too.
+  const caffe2::NetDef& def = subject->debug_def();
+  if (ExternalReads(def).empty() && !HasInt8Operator(def) && !Fits(def, dump)) return;
+  RegisterParams(*subject, dump,
                  {.is_weight = is_weight, .qparams_path = qparams_output_file_name});
 }
 

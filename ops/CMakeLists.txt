@@ -19,7 +19,7 @@ target_link_libraries(quantscope_ops
 set_source_files_properties(gemm/cpu.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 # A program names no symbol of this library, so --as-needed would drop it and its operators.
 target_link_options(quantscope_ops INTERFACE
-  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:quantscope_ops>,--pop-state")
+  "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:$<TARGET_NAME:quantscope_ops>>,--pop-state")
 
 if(TARGET quantscope::caffe2_cuda)
   target_sources(quantscope_ops PRIVATE operators_cuda.cc)

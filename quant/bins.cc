@@ -11,7 +11,7 @@ void Bins::Widen(Sign sign, binning::Extent extent) {
   Side finer;
   if (shift != shifts_[sign] && !rings_.empty() && !extents_[sign].empty()) {
     finer = side(sign);
-    std::fill_n(&rings_[Slot(sign, 0, 0)], binning::kBinsPerSign, 0);
+    std::fill_n(&rings_[sign * binning::kBinsPerSign], binning::kBinsPerSign, 0);
   }
   extents_[sign] = wider;
   shifts_[sign] = shift;
@@ -55,11 +55,9 @@ Bins::Side Bins::side(Sign sign) const {
     if (entry.sign == sign) side.counts[(entry.magnitude >> shift) - first] += entry.count;
   }
   if (rings_.empty()) return side;
-  const uint64_t* ring = &rings_[Slot(sign, 0, 0)];
-  const size_t start = binning::RingSlot(side.extent.low, shift);
-  const size_t unwrapped = std::min(side.counts.size(), binning::kBinsPerSign - start);
-  std::copy_n(ring, side.counts.size() - unwrapped,
-              std::copy_n(ring + start, unwrapped, side.counts.begin()));
+  for (uint32_t i = 0; i < side.counts.size(); ++i) {
+    side.counts[i] = rings_[Slot(sign, first + i, 0)];
+  }
   return side;
 }
 

@@ -33,6 +33,9 @@ class Bins {
   int shift(Sign sign) const { return shifts_[sign]; }
 
   // The positive ring followed by the negative one, valid until the next Widen or Add.
+  // Slot s of the two lies at s ^ (s >> kScatterShift). Whole numbers fall on slots a power of two
+  // apart, which would otherwise share a few cache sets and count three times slower.
+  static constexpr int kScatterShift = 7;
   uint64_t* Rings();
 
   size_t HeapBytes() const;
@@ -46,7 +49,8 @@ class Bins {
   static constexpr size_t kMaxEntries = 512;
 
   static size_t Slot(Sign sign, uint32_t magnitude, int shift) {
-    return sign * binning::kBinsPerSign + binning::RingSlot(magnitude, shift);
+    const size_t slot = (sign * binning::kBinsPerSign) + binning::RingSlot(magnitude, shift);
+    return slot ^ (slot >> kScatterShift);
   }
   void Increment(Sign sign, uint32_t magnitude, uint64_t count);
   void AllocateRings();

@@ -268,7 +268,8 @@ class FloatCounter {
           }
         }
         const auto listed = hn::Not(skipped);
-        hn::StoreU(hn::TruncateTo(d16, hn::Compress(slot, listed)), d16, slots + listing.slots);
+        const Vec place = hn::Xor(slot, hn::ShiftRight<Bins::kScatterShift>(slot));
+        hn::StoreU(hn::TruncateTo(d16, hn::Compress(place, listed)), d16, slots + listing.slots);
         listing.slots += hn::CountTrue(d, listed);
       }
       increments.Step();

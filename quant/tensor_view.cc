@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -103,6 +104,15 @@ void AddOrdered(const TensorView& ordered, Histogram& histogram) {
   }
 }
 
+// Enough to fill part of the second-level cache, and to be worth a call for each channel.
+int64_t RowsPerSlab(const TensorView& channel) {
+  constexpr int64_t kSlabBytes = 256 << 10;
+  constexpr int64_t kFewestValues = 2048;
+  int64_t per_row = 1;
+  for (size_t i = 0; i + 1 < channel.axes.size(); ++i) per_row *= channel.axes[i].size;
+  return 1 + std::max(kSlabBytes / channel.axes.back().stride, kFewestValues / per_row);
+}
+
 bool IsEmpty(const TensorView& tensor) {
   return std::ranges::any_of(tensor.axes, [](Axis axis) { return axis.size == 0; });
 }
@@ -141,10 +151,17 @@ void AddChannels(const TensorView& tensor, int axis, std::vector<Histogram>& cha
   FitChannels(across.size, channels);
   slice.axes.erase(position);
   slice = InMemoryOrder(slice);
+
+  // Where channels interleave, take them all from one slab at a time while it is in the cache.
   const auto* first = static_cast<const char*>(slice.data);
-  for (int64_t channel = 0; channel < across.size; ++channel) {
-    slice.data = first + (channel * across.stride);
-    AddOrdered(slice, channels[channel]);
+  const Axis outer = slice.axes.back();
+  const int64_t rows = outer.stride > std::abs(across.stride) ? RowsPerSlab(slice) : outer.size;
+  for (int64_t row = 0; row < outer.size; row += rows) {
+    slice.axes.back().size = std::min(rows, outer.size - row);
+    for (int64_t channel = 0; channel < across.size; ++channel) {
+      slice.data = first + (row * outer.stride) + (channel * across.stride);
+      AddOrdered(slice, channels[channel]);
+    }
   }
 }
 

@@ -22,6 +22,8 @@ struct TextOptions {
 // Stands for the min of a tensor with no values, and in a histogram line for an infinite end.
 inline constexpr double kTextHuge = 3.40282e+38;
 
+inline constexpr std::string_view kUnknownType = "Unknown";
+
 // Histogram lines, or min-max lines for a ranges-only dump. Net inputs have no line.
 std::string FormatText(const Dump& dump, const TextOptions& options = {});
 

@@ -25,30 +25,14 @@ std::string_view Trim(std::string_view text) {
   return text.substr(0, text.find_last_not_of(kPadding) + 1);
 }
 
-bool IsAlnum(unsigned char letter) { return std::isalnum(letter) != 0 || letter > 127; }
+bool IsAlnum(unsigned char letter) {
+  return std::isalnum(letter) != 0 || letter == '_' || letter > 127;
+}
 
 // Whatever follows the operator index; empty where that is only white space.
 std::string_view DelimiterOf(std::string_view line) {
   const auto* begin = std::ranges::find_if(line, [](char c) { return !IsAlnum(c) && c != '.'; });
   return Trim({begin, std::find_if(begin, line.end(), IsAlnum)});
-}
-
-// Spreadsheets quote fields and pad short rows with empty ones.
-void Split(std::string_view line, std::string_view delimiter,
-           std::vector<std::string_view>& fields) {
-  fields.clear();
-  const auto blank = [](char letter) { return letter == ' ' || letter == '\t'; };
-  while (!line.empty()) {
-    const size_t end = delimiter.empty() ? std::ranges::find_if(line, blank) - line.begin()
-                                         : std::min(line.find(delimiter), line.size());
-    if (const std::string_view field = Trim(line.substr(0, end)); !field.empty()) {
-      fields.push_back(field);
-    }
-    line.remove_prefix(std::min(line.size(), end + std::max<size_t>(delimiter.size(), 1)));
-    if (fields.size() > limits::kMaxLinearBins + 64) {
-      Fail("more bins than the limit of {}", limits::kMaxLinearBins);
-    }
-  }
 }
 
 template <typename Number>
@@ -71,6 +55,28 @@ Number Parse(std::string_view field, std::string_view what) {
     Fail("expected {}, found '{:.40}'", what, field);
   }
   return *number;
+}
+
+// Spreadsheets quote fields and pad short rows with empty ones.
+void Split(std::string_view line, std::string_view delimiter,
+           std::vector<std::string_view>& fields) {
+  fields.clear();
+  bool after_gap = false;
+  const auto blank = [](char letter) { return letter == ' ' || letter == '\t'; };
+  while (!line.empty()) {
+    const size_t end = delimiter.empty() ? std::ranges::find_if(line, blank) - line.begin()
+                                         : std::min(line.find(delimiter), line.size());
+    if (const std::string_view field = Trim(line.substr(0, end)); !field.empty()) {
+      if (after_gap && TryParse<int>(fields[0])) Fail("field {} is empty", fields.size() + 1);
+      fields.push_back(field);
+    } else {
+      after_gap = !delimiter.empty() && !fields.empty();
+    }
+    line.remove_prefix(std::min(line.size(), end + std::max<size_t>(delimiter.size(), 1)));
+    if (fields.size() > limits::kMaxLinearBins + 64) {
+      Fail("more bins than the limit of {}", limits::kMaxLinearBins);
+    }
+  }
 }
 
 std::string Unescape(std::string_view field) {
@@ -172,7 +178,7 @@ class TextParser {
     tensor.op_index = Parse<int>(fields[0], "an operator index");
     if (fields.size() < 5) Fail("the line has {} fields, too few for a dump", fields.size());
     const bool old_layout = TryParse<int>(fields[1]).has_value();
-    if (!old_layout) tensor.op_type = Unescape(fields[1]);
+    if (!old_layout && fields[1] != kUnknownType) tensor.op_type = Unescape(fields[1]);
     fields = fields.subspan(old_layout ? 1 : 2);
     tensor.output_index = Parse<int>(fields[0], "an output index");
     fields = fields.subspan(1);

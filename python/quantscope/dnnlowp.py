@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from os import PathLike, fspath
-from typing import Union
+from typing import NamedTuple, Union
 
 import numpy as np
 
@@ -17,6 +17,12 @@ from quantscope._runtime import native, workspace, workspace_address
 
 Path = Union[str, "PathLike[str]"]
 QueryTensorQparam = QuantParams
+
+
+class Registered(NamedTuple):
+    """Stands for the observer of a registration, whose work is done at once."""
+
+    net_name: str
 
 
 def ClearNetObservers() -> None:
@@ -114,7 +120,7 @@ def AddRegisterQuantizationParamsWithHistogramObserver(
     histogram_file_name: Path,
     is_weight: bool = False,
     qparams_output_file_name: Path = "",
-) -> None:
+) -> Registered:
     """Registers parameters on one net of the current workspace, before its first run."""
     native.register_params(
         workspace_address(),
@@ -123,6 +129,7 @@ def AddRegisterQuantizationParamsWithHistogramObserver(
         is_weight,
         fspath(qparams_output_file_name),
     )
+    return Registered(str(net_name))
 
 
 def DumpHistogramFile(ob: Observation) -> None:

@@ -28,7 +28,8 @@ make_environment() {
   client=$(conda_client) || return
   echo "Creating $prefix" >&2
   rm -rf "$prefix"
-  CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+  # Unless a caller asks for CUDA, the GPU driver must not sway the solution.
+  CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA-} CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
     "$client" env create --quiet --prefix "$prefix" --file "$file" >&2 </dev/null || return
   cp "$file" "$prefix/.made-from"
 }

@@ -133,6 +133,15 @@ TEST_F(Registration, ADumpThatDoesNotFitChangesNothing) {
   }
 }
 
+TEST_F(Registration, AUsersOwnHookMayMeetAnInitNet) {
+  caffe2::AddGlobalNetObserverCreator([&](caffe2::NetBase* net) {
+    return std::make_unique<RegisterQuantizationParamsNetObserver>(net, folder_ / "x.json");
+  });
+  EXPECT_TRUE(LiveNet(NetFrom(R"(op { type: "ConstantFill" output: "w" })")).net->Run());
+  EXPECT_EQ(ParamsOn(Prepare(Twin())->net->GetOperators()[0]->debug_def()), MinMax({"x", 0}));
+  EXPECT_ERROR(LiveNet{NegateThenRelu()}, "another net");
+}
+
 TEST_F(Registration, TheHookPassesOverFloatNetsAndFindsASubnetsDump) {
   WriteFile(folder_ / "x.then-0123abcd.json", "0 Sum 0 s 0 255\n");
   RegisterParamsOnNewNets(folder_ / "x.json");

@@ -172,6 +172,7 @@ TEST(Text, FaultsNameTheLine) {
   EXPECT_ERROR(ParseDump(std::string("\xFF\xFE\x30\0", 4), "f"), "UTF-16");
   EXPECT_ERROR(ParseDump(std::string(33 << 20, '1'), "f"), "longer than the limit");
   EXPECT_ERROR(ParseDump("n/a,A,0,x,-1,2\n1,B,0,y,0,1", "f"), "f:1: expected an operator index");
+  EXPECT_ERROR(ParseDump("0,A,0,x,,2,1,1", "f"), "f:1: field 5 is empty");
   EXPECT_ERROR(ParseDump("", "f"), "f:1: no line");
 }
 

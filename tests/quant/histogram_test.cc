@@ -251,6 +251,12 @@ TEST(TensorView, AnyStridesAndChannels) {
     }
     EXPECT_TRUE(channels[2] == HistogramOf(third)) << axis;
   }
+  std::vector<Histogram> interleaved;  // Long enough for several slabs.
+  AddChannels({values.data(), ElementType::kFloat32, {{35000, 12}, {3, 4}}}, 1, interleaved);
+  Values middle;
+  for (size_t i = 1; i < values.size(); i += 3) middle.push_back(values[i]);
+  EXPECT_TRUE(interleaved[1] == HistogramOf(middle));
+
   std::vector<Histogram> four(4);
   EXPECT_ERROR(AddChannels(whole, 1, four), "5 channels, and had 4");
   EXPECT_ERROR(AddChannels(whole, 3, four), "no axis 3");
