@@ -1,3 +1,10 @@
+# Installed files find each other, then the libraries that they were built against.
+set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/lib $ORIGIN/../lib)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+if(TARGET quantscope::caffe2) # The setting above leaves out folders inside the checkout.
+  list(APPEND CMAKE_INSTALL_RPATH ${QUANTSCOPE_FOUND_CAFFE2_ROOT}/lib)
+endif()
+
 # quantscope_library(NAME SOURCE...): an installed shared library, known outside as quantscope::NAME.
 function(quantscope_library name)
   add_library(quantscope_${name} SHARED ${ARGN})

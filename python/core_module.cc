@@ -47,9 +47,9 @@ PYBIND11_MODULE(_core, module) {
           module, "Error",
           py::make_tuple(py::handle(PyExc_ValueError), py::handle(PyExc_RuntimeError)))
           .release();
-  py::register_exception_translator([](std::exception_ptr thrown) {  // NOLINT(performance-*)
+  py::register_exception_translator([](std::exception_ptr thrown) {
     try {
-      std::rethrow_exception(thrown);
+      std::rethrow_exception(std::move(thrown));
     } catch (const quantscope::Error& error) {
       py::set_error(error_type, py::bytes(error.what()).attr("decode")("utf-8", "replace"));
     }

@@ -24,5 +24,4 @@ quantscope_library(quant
   text_writer.cc)
 target_link_libraries(quantscope_quant PRIVATE
   glog::glog hwy::hwy nlohmann_json::nlohmann_json simdjson::simdjson)
-set_source_files_properties(count_kernel.cc PROPERTIES
-  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
+set_source_files_properties(count_kernel.cc PROPERTIES COMPILE_OPTIONS -O3) # Vectorises its loops.

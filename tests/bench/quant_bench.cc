@@ -19,13 +19,13 @@ namespace {
 constexpr int64_t kValues = 1 << 20;
 
 template <typename Work>
-void Time(const std::string& name, int64_t values, Work work) {
-  benchmark::RegisterBenchmark(name,
-                               [=](benchmark::State& state) mutable {
-                                 for (auto _ : state) work();
-                                 if (values != 0)
-                                   state.SetItemsProcessed(state.iterations() * values);
-                               })
+void Time(const std::string& name, int64_t values, Work&& work) {
+  benchmark::RegisterBenchmark(
+      name,
+      [values, work = std::forward<Work>(work)](benchmark::State& state) mutable {
+        for (auto _ : state) work();
+        if (values != 0) state.SetItemsProcessed(state.iterations() * values);
+      })
       ->Unit(benchmark::kMillisecond)
       ->UseRealTime();
 }

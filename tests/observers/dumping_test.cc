@@ -17,7 +17,7 @@ using testing::HasSubstr;
 using testing::MatchesRegex;
 
 template <typename Observer, typename... Arguments>
-const Observer* Attach(LiveNet& live, Arguments... arguments) {
+const Observer* Attach(LiveNet& live, const Arguments&... arguments) {
   return static_cast<const Observer*>(
       live.net->AttachObserver(std::make_unique<Observer>(live.net.get(), arguments...)));
 }

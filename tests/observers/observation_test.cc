@@ -10,6 +10,7 @@ using testing::HasSubstr;
 
 std::vector<std::string> Described(const Dump& dump) {
   std::vector<std::string> names;
+  names.reserve(dump.tensors.size());
   for (const TensorRecord& tensor : dump.tensors) names.push_back(Describe(tensor.key));
   return names;
 }

@@ -32,7 +32,8 @@ double BruteForce(const Values& values, int bits, int power) {
   const QuantParams covering = ParamsForRange(min, max, {bits});
   const int top = covering.max_level();
   double best = HUGE_VAL;
-  for (double scale = 1.05 * covering.scale; scale > 0.1 * covering.scale; scale /= 1.01) {
+  for (int step = -5; step < 230; ++step) {
+    const double scale = covering.scale * std::pow(1.01, -step);
     // What each level would cost as the lowest, as the highest, or as one in between.
     std::vector<std::array<double, 3>> sums((2 * top) + 3);  // Of 1, x and |x - level|^power.
     std::vector<double> squares(sums.size());
