@@ -1,5 +1,7 @@
 #include "observers/collector.h"
 
+#include <thread>
+
 #include "observers/net_layout.h"
 #include "quant/error.h"
 #include "quant/log.h"
@@ -17,7 +19,8 @@ std::string_view FamilyName(std::string_view name) {
 }  // namespace
 
 Collector::~Collector() {
-  if (period_thread_.joinable()) period_thread_.join();
+  std::unique_lock lock(mutex_);
+  periods_written_.wait(lock, [this] { return !writing_periods_; });
 }
 
 NetRecorder* Collector::RecorderFor(const caffe2::NetDef& net, const ObserverOptions& options) {
@@ -50,8 +53,7 @@ void Collector::WritePeriodsSoon() {
   const std::scoped_lock lock(mutex_);
   periods_waiting_ = true;
   if (writing_periods_) return;
-  if (period_thread_.joinable()) period_thread_.join();
-  period_thread_ = std::thread([this] {
+  std::thread([this] {
     std::unique_lock thread_lock(mutex_);
     while (std::exchange(periods_waiting_, false)) {
       thread_lock.unlock();
@@ -62,7 +64,8 @@ void Collector::WritePeriodsSoon() {
       thread_lock.lock();
     }
     writing_periods_ = false;
-  });
+    periods_written_.notify_all();
+  }).detach();
   writing_periods_ = true;
 }
 

@@ -2,9 +2,9 @@
 // written. Thread-safe.
 #pragma once
 
+#include <condition_variable>
 #include <list>
 #include <mutex>
-#include <thread>
 
 #include "caffe2/proto/caffe2_pb.h"
 #include "observers/dump_writer.h"
@@ -49,8 +49,8 @@ class Collector {
   std::mutex mutex_;
   std::list<NetRecorder> recorders_;
   std::string last_error_;
-  // The thread lives only while there is work, so an idle process can fork.
-  std::thread period_thread_;
+  // The thread that writes periods lives only while there are some, so an idle process can fork.
+  std::condition_variable periods_written_;
   bool periods_waiting_ = false;
   bool writing_periods_ = false;
 

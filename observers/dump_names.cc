@@ -24,6 +24,10 @@ fs::path PeriodPath(const fs::path& path, uint64_t period) {
   return period == 0 ? path : BeforeExtension(path, fmt::format("_{}", period));
 }
 
+fs::path ForkPath(const fs::path& path, int process) {
+  return BeforeExtension(path, fmt::format(".fork{}", process));
+}
+
 fs::path SiblingPath(const fs::path& path, std::string_view net_name, std::string_view identity) {
   std::string name(net_name.empty() ? "net" : net_name.substr(0, 48));
   std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');

@@ -65,8 +65,13 @@ DumpWriter::History& DumpWriter::HistoryOf(const NetRecorder& net) {
   return entry->second;
 }
 
+fs::path DumpWriter::MainPath(const NetRecorder& net, uint64_t period) const {
+  const fs::path& path = net.options().path;
+  return PeriodPath(getpid() == process_ ? path : ForkPath(path, getpid()), period);
+}
+
 fs::path DumpWriter::PathOf(const NetRecorder& net, uint64_t period) {
-  fs::path path = PeriodPath(net.options().path, period);
+  fs::path path = MainPath(net, period);
   const std::string& tag = HistoryOf(net).tag;
   if (net.options().mul_nets) return path += tag;
   return &net == name_holder_ ? path : SiblingPath(path, net.blank().net_name, tag);
@@ -77,7 +82,7 @@ void DumpWriter::HandNameTo(const NetRecorder& main) {
     const NetRecorder& former = *name_holder_;
     const History& history = HistoryOf(former);
     for (uint64_t period = history.written_version == 0; period <= history.last_period; ++period) {
-      const fs::path path = PeriodPath(former.options().path, period);
+      const fs::path path = MainPath(former, period);
       if (!fs::is_regular_file(path)) continue;
       fs::rename(path, SiblingPath(path, former.blank().net_name, history.tag));
     }

@@ -2,6 +2,8 @@
 // Not thread-safe.
 #pragma once
 
+#include <unistd.h>
+
 #include <map>
 
 #include "observers/net_recorder.h"
@@ -27,12 +29,14 @@ class DumpWriter {
   };
 
   History& HistoryOf(const NetRecorder& net);
+  std::filesystem::path MainPath(const NetRecorder& net, uint64_t period) const;
   std::filesystem::path PathOf(const NetRecorder& net, uint64_t period);
   void HandNameTo(const NetRecorder& main);
   void Write(NetRecorder& net, const Dump& dump, uint64_t period);
 
   std::map<const NetRecorder*, History> histories_;
   const NetRecorder* name_holder_ = nullptr;
+  pid_t process_ = getpid();
 };
 
 // The file's contents, in the format that the name and the statistic call for.

@@ -27,7 +27,7 @@ inline ElementType ElementTypeOf(const pybind11::dtype& dtype) {
         if (dtype.attr("name").cast<std::string>() == "bfloat16") return kBFloat16;
     }
   }
-  throw pybind11::type_error("values of type " + pybind11::str(dtype).cast<std::string>() +
+  throw pybind11::type_error("values of type " + dtype.attr("name").cast<std::string>() +
                              " are not supported; allowed are floats and integers");
 }
 

@@ -56,11 +56,10 @@ void BindOptions(py::module_& module) {
       .def(py::init([](const std::optional<std::string>& method, std::optional<double> percentile,
                        bool vnni_only, std::vector<std::string> float_layers,
                        decltype(Int8Options::ranges) ranges) {
-        ChooseOptions choose;
-        if (method) choose.SetMethod(*method);
-        return Int8Options{method ? std::optional(choose.method) : std::nullopt,
-                           percentile.value_or(choose.percentile), vnni_only,
-                           std::move(float_layers), std::move(ranges)};
+        const ChooseOptions choose = ChooseOptions::Parse(method, percentile);
+        return Int8Options{method || percentile ? std::optional(choose.method) : std::nullopt,
+                           choose.percentile, vnni_only, std::move(float_layers),
+                           std::move(ranges)};
       }));
   py::class_<CalibrationOptions> options(module, "CalibrationOptions");
   options.def(py::init([](const std::optional<std::filesystem::path>& output_dir,

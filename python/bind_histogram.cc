@@ -11,14 +11,32 @@ using py::operator""_a;
 namespace quantscope {
 namespace {
 
-void Add(SharedHistogram& self, const py::object& values, bool bfloat16_bits) {
-  const bool masked = py::isinstance<py::array>(values) && py::hasattr(values, "compressed");
-  const py::array array = AsNativeArray(masked ? values.attr("compressed")() : values);
-  TensorView view = ViewOf(array);
-  if (bfloat16_bits) {
-    if (SizeOf(view.type) != 2) throw py::type_error("bfloat16 bits need a 16-bit array");
-    view.type = ElementType::kBFloat16;
+// Values in memory that someone else owns, and keeps for as long as `array` lives.
+struct Borrowed {
+  py::array array;
+  TensorView view;
+};
+
+Borrowed Borrow(py::object values) {
+  bool is_bfloat16 = false;
+  if (!py::isinstance<py::array>(values) && py::hasattr(values, "detach")) {  // A PyTorch tensor.
+    const py::module_ torch = py::module_::import("torch");
+    values = values.attr("detach")();
+    is_bfloat16 = torch.attr("bfloat16").is(values.attr("dtype"));  // NumPy lacks the type.
+    values = (is_bfloat16 ? values.attr("view")(torch.attr("int16")) : values).attr("numpy")();
   }
+  py::array array = AsNativeArray(values);
+  TensorView view = ViewOf(array);
+  if (is_bfloat16) view.type = ElementType::kBFloat16;
+  return {std::move(array), std::move(view)};
+}
+
+bool IsMasked(const py::object& values) {
+  return py::isinstance<py::array>(values) && py::hasattr(values, "compressed");
+}
+
+void Add(SharedHistogram& self, const py::object& values) {
+  const auto [array, view] = Borrow(IsMasked(values) ? values.attr("compressed")() : values);
   // Getting the GIL back can take far longer than counting a small array.
   std::optional<py::gil_scoped_release> released;
   if (array.size() > 8192) released.emplace();
@@ -31,8 +49,8 @@ void Merge(SharedHistogram& self, SharedHistogram& other) {
 }
 
 std::vector<std::unique_ptr<SharedHistogram>> PerChannel(const py::object& values, int axis) {
-  const py::array array = AsNativeArray(values);
-  const TensorView view = ViewOf(array);
+  if (IsMasked(values)) throw py::type_error("add a masked array one channel at a time");
+  const auto [array, view] = Borrow(values);
   const py::gil_scoped_release released;
   std::vector<Histogram> channels;
   AddChannels(view, axis, channels);
@@ -62,8 +80,9 @@ void BindHistogram(py::module_& module) {
            "saved"_a, "Restores what to_bytes gave.")
       .def_static("per_channel", PerChannel, "values"_a, "axis"_a,
                   "A histogram for each index along the axis.")
-      .def("add", Add, "values"_a, py::kw_only(), "bfloat16_bits"_a = false,
-           "Counts an array of any shape, layout and number type, without copying it.")
+      .def(
+          "add", Add, "values"_a,
+          "Counts an array or CPU tensor of any shape, layout and number type, without copying it.")
       .def("merge", Merge, "other"_a, "Adds the other's values exactly.")
       .def(
           "__add__",
@@ -98,7 +117,8 @@ void BindHistogram(py::module_& module) {
         });
       });
   DefineWithChooser<SharedHistogram&>(
-      histogram, "choose", "Quantization parameters by min_max, l2, l1, kl or percentile.",
+      histogram, "choose",
+      "Quantization parameters by l2 (the default), min_max, l1, kl or percentile.",
       [](SharedHistogram& self, const ChooseOptions& options) {
         const py::gil_scoped_release released;
         return self.With([&](const Histogram& counted) { return Choose(counted, options); });

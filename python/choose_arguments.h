@@ -17,16 +17,13 @@ void DefineWithChooser(Scope& scope, const char* name, const char* doc, Call cal
   using pybind11::operator""_a;
   scope.def(
       name,
-      [call](Self self, const std::string& method, int bits, bool symmetric,
+      [call](Self self, const std::optional<std::string>& method, int bits, bool symmetric,
              std::optional<double> percentile, bool power_of_two, std::optional<int> max_level,
              std::optional<int> zero_point) {
-        ChooseOptions options{.grid = {bits, symmetric, power_of_two, max_level, zero_point}};
-        options.SetMethod(method);
-        options.percentile = percentile.value_or(options.percentile);
-        options.Validate();
-        return call(self, options);
+        const Grid grid{bits, symmetric, power_of_two, max_level, zero_point};
+        return call(self, ChooseOptions::Parse(method, percentile, grid));
       },
-      "method"_a = "l2", "bits"_a = 8, "symmetric"_a = false, pybind11::kw_only(),
+      "method"_a = pybind11::none(), "bits"_a = 8, "symmetric"_a = false, pybind11::kw_only(),
       "percentile"_a = pybind11::none(), "power_of_two"_a = false, "max_level"_a = pybind11::none(),
       "zero_point"_a = pybind11::none(), doc);
 }

@@ -57,9 +57,14 @@ std::string_view NameOf(Method method) {
   return std::ranges::find(kMethodNames, method, &MethodName::method)->name;
 }
 
-void ChooseOptions::SetMethod(std::string_view name) {
-  method = ParseMethod(name);
-  if (name.substr(1).starts_with("99")) percentile = 99;
+ChooseOptions ChooseOptions::Parse(const std::optional<std::string>& method,
+                                   std::optional<double> percentile, const Grid& grid) {
+  const std::string name = method.value_or(percentile ? "percentile" : "l2");
+  ChooseOptions options{ParseMethod(name), grid};
+  const bool is_p99 = name.find("99") != std::string::npos;
+  options.percentile = percentile.value_or(is_p99 ? 99 : options.percentile);
+  options.Validate();
+  return options;
 }
 
 void ChooseOptions::Validate() const {

@@ -1,6 +1,8 @@
 // From a histogram to quantization parameters.
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "quant/histogram.h"
@@ -25,8 +27,9 @@ struct ChooseOptions {
   Grid grid;
   double percentile = 99.99;  // For kPercentile.
 
-  // As ParseMethod; the name p99 also sets the percentile.
-  void SetMethod(std::string_view name);
+  // From what a user gave. A percentile alone picks its method, and the name p99 its percentile.
+  static ChooseOptions Parse(const std::optional<std::string>& method,
+                             std::optional<double> percentile, const Grid& grid = {});
 
   // Throws Error, saying what is allowed.
   void Validate() const;

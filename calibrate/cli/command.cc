@@ -84,15 +84,10 @@ std::string RequiredFlag(const std::string& name) {
 }
 
 ChooseOptions ChooseOptionsFromFlags() {
-  ChooseOptions options{.grid = {FLAGS_bits, FLAGS_symmetric, FLAGS_power_of_two}};
-  options.SetMethod(FLAGS_method);
-  if (FlagGiven("percentile")) {
-    if (!FlagGiven("method")) options.method = Method::kPercentile;
-    if (options.method != Method::kPercentile) Fail("--percentile needs --method=percentile");
-    options.percentile = FLAGS_percentile;
-  }
-  options.Validate();
-  return options;
+  return ChooseOptions::Parse(
+      FlagGiven("method") ? std::optional(FLAGS_method) : std::nullopt,
+      FlagGiven("percentile") ? std::optional(FLAGS_percentile) : std::nullopt,
+      {FLAGS_bits, FLAGS_symmetric, FLAGS_power_of_two});
 }
 
 void Print(std::string_view text) {

@@ -63,7 +63,7 @@ class CalibrationOptions:
     ) -> None: ...
     def choose(
         self,
-        method: str,
+        method: str | None,
         bits: int,
         symmetric: bool,
         *,

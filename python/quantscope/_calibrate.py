@@ -51,15 +51,11 @@ def calibrate(
     """
     from quantscope._runtime import caffe2_pb2, native, serialize
 
-    if method is None and percentile is not None:
-        method = "percentile"
     conversion = native.Int8Options(
         method, percentile, vnni_only, names(float_layers), dict(ranges or {})
     )
     options = native.CalibrationOptions(output_dir, histograms, shard, conversion if int8 else None)
-    options.choose(
-        method or "l2", bits, symmetric, percentile=percentile, power_of_two=power_of_two
-    )
+    options.choose(method, bits, symmetric, percentile=percentile, power_of_two=power_of_two)
     dump, report, converted = native.calibrate(
         serialize(init_net), serialize(predict_net), iter(batches), options
     )

@@ -26,7 +26,7 @@ class Histogram:
     def __init__(self, saved: bytes = ...) -> None: ...
     @staticmethod
     def per_channel(values: ArrayLike, axis: int) -> list[Histogram]: ...
-    def add(self, values: ArrayLike, *, bfloat16_bits: bool = False) -> None: ...
+    def add(self, values: ArrayLike) -> None: ...
     def merge(self, other: Histogram) -> None: ...
     def __add__(self, other: Histogram) -> Histogram: ...
     @property
@@ -45,7 +45,7 @@ class Histogram:
     def to_bytes(self) -> bytes: ...
     def choose(
         self,
-        method: str = "l2",
+        method: str | None = None,
         bits: int = 8,
         symmetric: bool = False,
         *,
@@ -91,7 +91,7 @@ class Dump:
     def write(self, path: str | PathLike[str], nbins: int = 2048, delimiter: str = " ") -> None: ...
     def choose(
         self,
-        method: str = "l2",
+        method: str | None = None,
         bits: int = 8,
         symmetric: bool = False,
         *,
@@ -102,7 +102,7 @@ class Dump:
     ) -> list[QuantParams]: ...
     def report(
         self,
-        method: str = "l2",
+        method: str | None = None,
         bits: int = 8,
         symmetric: bool = False,
         *,

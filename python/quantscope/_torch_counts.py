@@ -13,8 +13,6 @@ HAS_KERNELS = find_spec("quantscope._cuda") is not None
 if HAS_KERNELS:
     from quantscope import _cuda
 
-NUMPY_FLOATS = (torch.float32, torch.float16, torch.float64)
-
 
 class TensorCounts:
     def __init__(self, histogram: Histogram | None = None) -> None:
@@ -22,18 +20,12 @@ class TensorCounts:
         self._on_device: dict[torch.device, _cuda.DeviceHistogram] = {}
 
     def add(self, tensor: torch.Tensor) -> None:
-        tensor = tensor.detach()
-        if tensor.is_cuda and HAS_KERNELS and self._add_on_device(tensor):
-            return
-        tensor = tensor.cpu()
-        if tensor.dtype == torch.bfloat16:
-            self._on_host.add(tensor.view(torch.int16).numpy(), bfloat16_bits=True)
-        elif tensor.is_quantized:
-            self.add(tensor.dequantize())
-        elif tensor.is_floating_point() and tensor.dtype not in NUMPY_FLOATS:
-            self.add(tensor.float())
-        else:
-            self._on_host.add(tensor.numpy())
+        if tensor.is_quantized:
+            tensor = tensor.dequantize()
+        elif tensor.is_floating_point() and tensor.element_size() == 1:
+            tensor = tensor.float()
+        if not (tensor.is_cuda and HAS_KERNELS and self._add_on_device(tensor.detach())):
+            self._on_host.add(tensor.cpu())
 
     def _add_on_device(self, tensor: torch.Tensor) -> bool:
         element_type = _cuda.ElementType.__members__.get(str(tensor.dtype).removeprefix("torch."))

@@ -31,7 +31,7 @@ class HistogramObserver(_ObserverBase):  # type: ignore[misc]
         quant_min: int | None = None,
         quant_max: int | None = None,
         *,
-        method: str = "l2",
+        method: str | None = None,
         percentile: float | None = None,
         upsample_rate: int | None = None,
         **kwargs: Any,

@@ -82,6 +82,7 @@ def test_choose():
     params = histogram.choose("min_max", bits=4)
     assert (params.scale, params.zero_point) == (np.float32(4 / 15), 4)
     assert histogram.choose(method="l2", bits=8, symmetric=True).zero_point == 128
+    assert histogram.choose(percentile=99) == histogram.choose("p99")
     with pytest.raises(ValueError, match="min_max, l2"):
         histogram.choose("best")
 

@@ -195,6 +195,22 @@ def test_preloading_observes_an_unmodified_program():
     assert dump.read_text() == "1 Relu 0 z 0 1 1 128\n"
 
 
+def test_a_forked_child_leaves_its_parents_file_alone():
+    python("""
+import os, numpy as np, quantscope
+from caffe2.python import core, workspace
+net = core.Net("net")
+net.Negative("x", "y")
+workspace.FeedBlob("x", np.float32([1, 2]))
+workspace.CreateNet(net)
+quantscope.observe(net, "x.json")
+child = os.fork()
+workspace.RunNet(net, 2 if child else 3)
+assert not child or os.wait()[1] == 0
+""")
+    assert [quantscope.read_dump(file).runs for file in sorted(Path().iterdir())] == [3, 2]
+
+
 def test_bad_variables_do_not_stop_the_program():
     assert "DUMP_FREQ is 'often'" in preloaded(2, DUMP="x", DUMP_FREQ="often").stderr
 
