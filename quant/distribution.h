@@ -1,5 +1,6 @@
 // A histogram read as a distribution, for choosers and resampling: values lie evenly within each
-// bin, except that what crowds a sign's last bin lies exactly on its extreme, as saturation does.
+// bin, except that what crowds a sign's last bin lies exactly on its extreme, as saturation does,
+// and that values with few digits lie on the bins' edges.
 #pragma once
 
 #include <algorithm>
@@ -51,11 +52,11 @@ class Magnitudes {
 
   size_t IndexOf(double magnitude) const {
     const uint32_t bits = std::bit_cast<uint32_t>(static_cast<float>(magnitude));
-    return std::max(bits >> shift_, first_bin_) - first_bin_;
+    return std::max((bits >> shift_) + 1, first_bin_) - first_bin_;
   }
   const Bin& BinOf(double magnitude) const { return bins_[IndexOf(magnitude)]; }
 
-  std::vector<Bin> bins_;
+  std::vector<Bin> bins_;               // The first stands for everything below the smallest value.
   std::vector<uint64_t> counts_above_;  // Bin::above, exact beyond 2^53.
   int shift_ = 0;
   uint32_t first_bin_ = 0;

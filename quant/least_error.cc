@@ -91,6 +91,10 @@ class ScaleSearch {
     std::vector<Interval> intervals = Sweep();
     if (grid_.power_of_two) return best_.params;
     Refine(std::move(intervals));
+    // Floats of few digits resonate with these.
+    const double power_below = std::exp2(std::floor(std::log2(best_.params.scale)));
+    Try(power_below);
+    Try(2 * power_below);
     TryLattices();
     return best_.params;
   }

@@ -62,8 +62,15 @@ double BruteForce(const Values& values, int bits, int power) {
   return best;
 }
 
+Values AsBfloat16(Values values) {
+  for (float& value : values)
+    value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) & ~0xFFFFU);
+  return values;
+}
+
 std::map<std::string, Values> Shapes(size_t count) {
-  return {{"normal", Normals(count)},
+  return {{"bfloat16", AsBfloat16(Draw(std::uniform_real_distribution<float>(-1, 3), count))},
+          {"normal", Normals(count)},
           {"relu", Clamped(Normals(count), 0, kInf)},
           {"saturated", Clamped(Normals(count, 2), -1.7F, 2.3F)},
           {"lognormal", Draw(std::lognormal_distribution<float>(), count)},
@@ -166,7 +173,7 @@ TEST(Choose, KlCoversTheBulkAndDropsAnOutlier) {
 
 TEST(Choose, PercentileCoversItsShare) {
   for (const auto& [name, values] : Shapes(100000)) {
-    if (name == "saturated" || name == "band") continue;
+    if (name == "bfloat16" || name == "saturated" || name == "band") continue;
     const QuantParams params = Choose(HistogramOf(values), {Method::kPercentile, {16}, 99});
     const auto outside = std::ranges::count_if(
         values, [&](float value) { return value < params.min() || value > params.max(); });

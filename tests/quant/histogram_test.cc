@@ -225,6 +225,8 @@ TEST(Histogram, QuantilesAtTheEdges) {
   EXPECT_EQ(histogram.Quantile(0), -2);
   EXPECT_EQ(histogram.Quantile(0.5), 0);
   EXPECT_EQ(histogram.Quantile(1), 5);
+  EXPECT_EQ(HistogramOf({1, 2, 3}).Quantile(0.5), 2);
+  EXPECT_EQ(HistogramOf({-1, -2, -3}).Quantile(0.9), -1);
   EXPECT_TRUE(std::isnan(Histogram().Quantile(0.5)));
   EXPECT_ERROR(histogram.Quantile(99), "between 0 and 1");
 }
