@@ -90,7 +90,9 @@ class ScaleSearch {
   QuantParams Run() {
     std::vector<Interval> intervals = Sweep();
     if (grid_.power_of_two) return best_.params;
-    Refine(std::move(intervals));
+    Refine(std::move(intervals), 0.5);
+    if (grid_.max_level() > kMostResolvedLevels) return best_.params;
+    Refine(Comb(), 0.005);
     // Floats of few digits resonate with these.
     const double power_below = std::exp2(std::floor(std::log2(best_.params.scale)));
     Try(power_below);
@@ -100,6 +102,8 @@ class ScaleSearch {
   }
 
  private:
+  static constexpr int32_t kMostResolvedLevels = 1023;  // Finer steps are narrower than the bins.
+
   struct Interval {
     Candidate low;
     Candidate high;
@@ -137,17 +141,29 @@ class ScaleSearch {
     return intervals;
   }
 
+  // Spikes and values of few digits make dips too narrow for halving to notice. From one of these
+  // scales to the next, the top level moves by a sixth of a step.
+  std::vector<Interval> Comb() {
+    constexpr int kTeeth = 40;
+    const double centre = best_.params.scale;
+    const auto tooth = [&](int i) { return Try(centre * std::exp(i / (6.0 * grid_.max_level()))); };
+    std::vector<Interval> intervals = {{tooth(-kTeeth), tooth(1 - kTeeth)}};
+    for (int i = 2 - kTeeth; i <= kTeeth; ++i)
+      intervals.push_back({intervals.back().high, tooth(i)});
+    return intervals;
+  }
+
   // Halves every interval that could hold a better scale. How far midpoints stray from their
   // interval's ends tells how rough the error is: many values make it smooth and the search
   // short, while a few make it jagged, and its dips worth finding.
-  void Refine(std::vector<Interval> intervals) {
+  void Refine(std::vector<Interval> intervals, double slack) {
     const size_t most_intervals = std::clamp(32768 / grid_.max_level(), 3, 128);
     constexpr int kMostRounds = 20;  // By then the ends are neighbouring floats.
-    double slack = 0.5;
     for (int round = 0; round < kMostRounds && best_.error > 0; ++round) {
       std::erase_if(intervals,
                     [&](const Interval& i) { return i.error() > best_.error * (1 + slack); });
       std::ranges::stable_sort(intervals, {}, &Interval::error);
+      if (intervals.empty()) return;
       intervals.resize(std::min(intervals.size(), most_intervals), intervals.front());
       std::vector<Interval> halves;
       double roughness = 0;
@@ -168,15 +184,13 @@ class ScaleSearch {
   // Pixels and other whole multiples of one step have no error at all on the right grid, and that
   // grid has a level exactly on the extreme value.
   void TryLattices() {
-    constexpr int32_t kMostLevels = 1023;  // Finer grids are narrower than the bins.
     const Magnitudes& positive = values_.side(kPositive);
     const Magnitudes& negative = values_.side(kNegative);
     const size_t distinct = positive.occupied_bins() + negative.occupied_bins();
-    if (grid_.max_level() > kMostLevels || distinct > static_cast<size_t>(grid_.max_level()))
-      return;
+    if (distinct > static_cast<size_t>(grid_.max_level())) return;
     const double extreme = std::max(positive.max(), negative.max());
-    const auto finest =
-        static_cast<int32_t>(std::min<double>(std::round(extreme / covering_scale_), kMostLevels));
+    const auto finest = static_cast<int32_t>(
+        std::min<double>(std::round(extreme / covering_scale_), kMostResolvedLevels));
     std::optional<Candidate> lattice;
     for (int32_t level = finest; level > 0 && level >= finest / 2; --level) {
       const Candidate candidate = Try(extreme / level);

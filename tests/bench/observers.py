@@ -1,4 +1,3 @@
-#!/usr/bin/env python
 """What observing every tensor adds to a net's run time, on one thread.
 
     observers.py [FOLDER:BATCH...]

@@ -1,4 +1,3 @@
-#!/usr/bin/env python
 """What an observer adds to the FX calibration of ResNet-18, and the output error that results.
 
     torch_resnet.py [FOLDER_OF_PHOTOS]
