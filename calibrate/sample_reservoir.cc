@@ -9,7 +9,7 @@ void SampleReservoir::Load::Add(const Batch& batch) {
 
 void SampleReservoir::Offer(Batch batch) {
   constexpr size_t kMaxBytes = size_t{64} << 20;
-  constexpr int64_t kMaxSamples = 4096;
+  constexpr int64_t kMaxSamples = 65536;
   if (offered_++ % stride_ != 0) return;
   load_.Add(batch);
   batches_.push_back(std::move(batch));
