@@ -37,7 +37,8 @@ struct Figure {
 
 std::vector<Figure> Figures(const ConversionSummary& c) {
   std::vector<Figure> figures = {
-      {"Output SQNR", Decibels(c.sqnr_db), "worst output, against float"}};
+      {"Output SQNR", Decibels(c.sqnr_db),
+       fmt::format("worst output, against float, on {} samples", c.judged_samples)}};
   if (c.top1_agreement) {
     figures.push_back(
         {"Top-1 agreement", fmt::format("{:.2f}%", 100 * *c.top1_agreement), "with float"});
@@ -49,7 +50,7 @@ std::vector<Figure> Figures(const ConversionSummary& c) {
                      fmt::format("float {:.3g} MB", 1e-6 * c.float_bytes)});
   figures.push_back({"Int8 layers",
                      fmt::to_string(std::ranges::count(c.layers, true, &LayerSummary::int8)),
-                     fmt::format("of {}", c.layers.size())});
+                     fmt::format("of {}; ranges by {}", c.layers.size(), NameOf(c.method))});
   return figures;
 }
 

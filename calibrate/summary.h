@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "quant/choose.h"
 #include "quant/dump.h"
 #include "quant/params.h"
 
@@ -24,6 +25,8 @@ struct LayerSummary {
 struct ConversionSummary {
   double sqnr_db = 0;                    // Of the worst output, against float.
   std::optional<double> top1_agreement;  // A share; only where the output is class scores.
+  int64_t judged_samples = 0;            // Behind those two, and held out from the fit.
+  Method method = Method::kL2;           // For the ranges.
   double float_seconds = 0;              // Per batch.
   double int8_seconds = 0;
   size_t float_bytes = 0;  // Both nets, serialized.

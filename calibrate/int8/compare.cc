@@ -14,8 +14,14 @@ struct Powers {
   double noise = 0;
 
   void Add(const at::Tensor& expected, const at::Tensor& actual) {
-    const float* wanted = expected.data_ptr<float>();
-    const float* got = actual.data_ptr<float>();
+    if (!expected.is_floating_point()) {
+      signal += expected.numel();
+      noise += expected.ne(actual).sum().item<double>();
+      return;
+    }
+    const at::Tensor floats = at::stack({expected, actual}).to(at::kFloat);
+    const float* wanted = floats.data_ptr<float>();
+    const float* got = wanted + expected.numel();
     for (int64_t i = 0, size = expected.numel(); i < size; ++i) {
       if (!std::isfinite(wanted[i])) continue;
       signal += double{wanted[i]} * wanted[i];
@@ -36,8 +42,8 @@ std::optional<double> Top1Agreement(std::span<const Outputs> expected,
   double agreed = 0;
   for (size_t batch = 0; batch < expected.size(); ++batch) {
     const at::Tensor& scores = expected[batch][0];
-    if (!Comparable(scores, actual[batch][0]) || scores.dim() < 2 || scores.size(1) < 2 ||
-        scores.numel() != scores.size(0) * scores.size(1)) {
+    if (!Comparable(scores, actual[batch][0]) || !scores.is_floating_point() || scores.dim() < 2 ||
+        scores.size(1) < 2 || scores.numel() != scores.size(0) * scores.size(1)) {
       return std::nullopt;
     }
     samples += scores.size(0);
@@ -50,7 +56,12 @@ std::optional<double> Top1Agreement(std::span<const Outputs> expected,
 
 Comparison Compare(std::span<const Outputs> expected, std::span<const Outputs> actual) {
   Comparison comparison{.top1_agreement = Top1Agreement(expected, actual)};
+  const auto is_float = [](const at::Tensor& output) {
+    return output.defined() && output.is_floating_point();
+  };
+  const bool has_floats = std::ranges::any_of(expected[0], is_float);
   for (size_t output = 0; output < expected[0].size(); ++output) {
+    if (has_floats && !is_float(expected[0][output])) continue;
     Powers powers;
     for (size_t batch = 0; batch < expected.size(); ++batch) {
       if (Comparable(expected[batch][output], actual[batch][output])) {

@@ -1,6 +1,7 @@
 #include "calibrate/int8/convert.h"
 
 #include <chrono>
+#include <ranges>
 
 #include "calibrate/int8/compare.h"
 #include "calibrate/int8/fit.h"
@@ -18,15 +19,12 @@ namespace quantscope {
 namespace int8 {
 namespace {
 
-// Between two computations of the same thing.
-constexpr double kSameDecibels = 50;
-// Between int8 and float.
-constexpr double kBrokenDecibels = 3;
+constexpr double kSameDecibels = 50;  // Between two ways to compute one thing.
 constexpr double kPoorDecibels = 12;
+constexpr double kBrokenDecibels = 3;
 
 // A net saved during training still has its Dropout switched on.
 Model ForInference(Model model) {
-  MoveToCpu(model.init_net);
   MoveToCpu(model.predict_net);
   for (auto& op : *model.predict_net.mutable_op()) {
     if (op.type() == "Dropout") Set(op, "is_test", 1);
@@ -34,17 +32,13 @@ Model ForInference(Model model) {
   return model;
 }
 
-// Small batches bound the memory and spread over the cores, but a net may insist on its own size.
-std::vector<Batch> PrepareSamples(Runner& runner, std::span<const Batch> samples) {
-  std::vector<Batch> batches = CopySamples(samples, /*split=*/true);
-  if (batches.empty()) Fail("the int8 conversion needs at least one sample");
-  try {
-    runner.Run(batches[0]);
-  } catch (const Error&) {
-    batches = CopySamples(samples, /*split=*/false);
-    runner.Run(batches[0]);
-  }
-  return batches;
+// The weights are fitted under the first, and the others then get their chance.
+std::vector<ChooseOptions> RangeMethods(const Int8Options& options, const Dump& histograms) {
+  if (options.method) return {{.method = *options.method, .percentile = options.percentile}};
+  if (histograms.ranges_only) return {{.method = Method::kMinMax}};
+  return {{.method = Method::kL2},
+          {.method = Method::kPercentile, .percentile = 99.999},
+          {.method = Method::kMinMax}};
 }
 
 // The least of several runs, on one thread.
@@ -60,86 +54,124 @@ double SecondsPerSample(Runner& runner, const Batch& batch) {
   return std::chrono::duration<double>(least).count() / SampleCount(batch);
 }
 
-void Require(const Graph& graph, const Comparison& comparison, double decibels,
-             std::string_view what) {
-  if (comparison.sqnr_db >= decibels) return;
-  Fail("the int8 conversion is broken: output '{}' of {} has an SQNR of {:.1f} dB",
-       graph.values[graph.outputs[comparison.worst_output]].name, what, comparison.sqnr_db);
+size_t SerializedSize(const Model& model) {
+  return model.init_net.ByteSizeLong() + model.predict_net.ByteSizeLong();
 }
 
+// The fitted net under one range method, on the judging samples.
 struct Trial {
+  Method method;
   std::vector<QuantParams> params;
   std::vector<Outputs> outputs;
   Comparison comparison;
 };
 
-std::vector<ChooseOptions> Methods(const Int8Options& options, const Dump& histograms) {
-  if (options.method) return {{.method = *options.method, .percentile = options.percentile}};
-  if (histograms.ranges_only) return {{.method = Method::kMinMax}};
-  return {{.method = Method::kL2},
-          {.method = Method::kMinMax},
-          {.method = Method::kPercentile, .percentile = 99.999}};
-}
+class Converter {
+ public:
+  Converter(const Model& model, std::span<const Batch> batches, const Int8Options& options)
+      : model_(model),
+        options_(options),
+        excluded_(MatchLayers(model.predict_net, options.float_layers)),
+        original_(ForInference(model)),
+        samples_(SplitSamples(batches, original_)),
+        batch_size_(std::ranges::max(batches | std::views::transform(SampleCount))),
+        graph_(Import(original_.net().debug_def(), samples_.typical)),
+        weights_(&original_.workspace()) {}
 
-size_t SerializedSize(const Model& model) {
-  return model.init_net.ByteSizeLong() + model.predict_net.ByteSizeLong();
-}
+  Int8Conversion Convert(const Dump& histograms) {
+    const std::vector<ChooseOptions> methods = RangeMethods(options_, histograms);
+    methods[0].Validate();
+    RangeSources sources{.overrides = ResolveRanges(graph_, options_)};
+
+    Normalize(graph_, weights_, samples_.typical);
+    SelectSamples(graph_, samples_);
+    const std::vector<Outputs> expected =
+        RunGraph(graph_, Lower(graph_), weights_, samples_.judging);
+    RequireSame(original_, expected, "the simplified float net");
+
+    MarkCandidates(graph_, excluded_);
+    Profile profile = Study(graph_, weights_, samples_.fitting, histograms, sources);
+    ChoosePlacement(graph_, profile, sources, methods[0], options_.vnni_only);
+    const std::vector<QuantParams> params =
+        Prepare(graph_, profile, sources, methods[0], options_.vnni_only);
+    FitWeights(graph_, profile, params, samples_.fitting, weights_);
+
+    std::vector<Trial> trials;
+    for (const ChooseOptions& method : methods) {
+      Trial& trial = trials.emplace_back(method.method, ChooseParams(graph_, sources, method));
+      trial.outputs = RunFitted(graph_, trial.params, samples_.judging, weights_);
+      trial.comparison = Compare(expected, trial.outputs);
+    }
+    return Finish(*std::ranges::max_element(
+        trials, {}, [](const Trial& trial) { return trial.comparison.sqnr_db; }));
+  }
+
+ private:
+  void Require(const Comparison& comparison, double decibels, std::string_view net) const {
+    if (comparison.sqnr_db >= decibels) return;
+    Fail("the int8 conversion is broken: output '{}' of {} has an SQNR of {:.1f} dB",
+         graph_.values[graph_.outputs[comparison.worst_output]].name, net, comparison.sqnr_db);
+  }
+
+  // Checks the passes' own runs against a whole net in plain Caffe2.
+  void RequireSame(Runner& runner, std::span<const Outputs> outputs, std::string_view net) const {
+    runner.Run(samples_.judging[0]);
+    const Outputs reference = CopyOutputs(graph_, runner.workspace());
+    Require(Compare({&reference, 1}, outputs.first(1)), kSameDecibels, net);
+  }
+
+  std::vector<std::string> Warnings(const Comparison& comparison) const {
+    std::vector<std::string> warnings;
+    if (std::ranges::none_of(graph_.nodes, &Node::int8)) {
+      warnings.push_back(fmt::format(
+          "no layer gains from int8 in batches of {}, so the new net is all float", batch_size_));
+    }
+    if (comparison.sqnr_db < kPoorDecibels) {
+      warnings.push_back(fmt::format(
+          "output '{}' has an SQNR of only {:.1f} dB; consider keeping layers in float",
+          graph_.values[graph_.outputs[comparison.worst_output]].name, comparison.sqnr_db));
+    }
+    if (comparison.skipped)
+      warnings.emplace_back("outputs whose size changed could not be compared with float");
+    return warnings;
+  }
+
+  Int8Conversion Finish(const Trial& best) {
+    Require(best.comparison, kBrokenDecibels, "the new net");
+    Int8Conversion conversion{Assemble(model_, graph_, best.params)};
+    Runner converted(conversion.model);
+    RequireSame(converted, best.outputs, "the reloaded net");
+    conversion.summary = {
+        .sqnr_db = best.comparison.sqnr_db,
+        .top1_agreement = best.comparison.top1_agreement,
+        .judged_samples = TotalSamples(samples_.judging),
+        .method = best.method,
+        .float_seconds = batch_size_ * SecondsPerSample(original_, samples_.typical),
+        .int8_seconds = batch_size_ * SecondsPerSample(converted, samples_.typical),
+        .float_bytes = SerializedSize(model_),
+        .int8_bytes = SerializedSize(conversion.model),
+        .warnings = Warnings(best.comparison)};
+    Explain(model_.predict_net, graph_, best.params, options_, conversion.summary);
+    return conversion;
+  }
+
+  const SerialLibraries serial_;
+  const Model& model_;
+  const Int8Options& options_;
+  const std::vector<bool> excluded_;
+  Runner original_;
+  Samples samples_;
+  const int64_t batch_size_;
+  Graph graph_;
+  caffe2::Workspace weights_;
+};
 
 }  // namespace
 }  // namespace int8
 
 Int8Conversion ConvertToInt8(const Model& model, const Dump& histograms,
-                             std::span<const Batch> samples, const Int8Options& options) {
-  using namespace int8;
-  const SerialLibraries serial;
-  const std::vector<ChooseOptions> methods = Methods(options, histograms);
-  methods[0].Validate();
-  const std::vector<bool> excluded = MatchLayers(model.predict_net, options.float_layers);
-
-  Model inference = ForInference(model);
-  const caffe2::NetDef net = inference.predict_net;
-  Runner original(std::move(inference));
-  std::vector<Batch> batches = PrepareSamples(original, samples);
-  Graph graph = Import(net, batches[0]);
-  const Outputs first_outputs = CopyOutputs(graph, original.workspace());
-  caffe2::Workspace weights(&original.workspace());
-  Normalize(graph, weights, batches[0]);
-  ThinSamples(graph, batches);
-
-  RangeSources sources{.overrides = ResolveRanges(graph, options)};
-  MarkCandidates(graph, excluded);
-  Profile profile = Study(graph, weights, batches, histograms, sources);
-  Require(graph, Compare({&first_outputs, 1}, {profile.outputs.data(), 1}), kSameDecibels,
-          "the simplified float net");
-  ChoosePlacement(graph, profile, sources, methods[0], options.vnni_only);
-
-  Trial best{.params = Prepare(graph, profile, sources, methods[0], options.vnni_only)};
-  best.outputs = FitWeights(graph, profile, best.params, batches, weights);
-  best.comparison = Compare(profile.outputs, best.outputs);
-  for (const ChooseOptions& method : std::span(methods).subspan(1)) {
-    Trial trial{.params = ChooseParams(graph, sources, method)};
-    trial.outputs = Rerun(graph, trial.params, batches, weights);
-    trial.comparison = Compare(profile.outputs, trial.outputs);
-    if (trial.comparison.sqnr_db > best.comparison.sqnr_db) best = std::move(trial);
-  }
-  Require(graph, best.comparison, kBrokenDecibels, "the new net");
-
-  Int8Conversion conversion{Assemble(model, graph, best.params)};
-  Runner converted(conversion.model);
-  converted.Run(batches[0]);
-  const Outputs saved_outputs = CopyOutputs(graph, converted.workspace());
-  Require(graph, Compare({best.outputs.data(), 1}, {&saved_outputs, 1}), kSameDecibels,
-          "the reloaded net");
-
-  const double batch_size = SampleCount(samples[0]);
-  conversion.summary = {.sqnr_db = best.comparison.sqnr_db,
-                        .top1_agreement = best.comparison.top1_agreement,
-                        .float_seconds = batch_size * SecondsPerSample(original, batches[0]),
-                        .int8_seconds = batch_size * SecondsPerSample(converted, batches[0]),
-                        .float_bytes = SerializedSize(model),
-                        .int8_bytes = SerializedSize(conversion.model)};
-  Explain(net, graph, best.params, options, conversion.summary);
-  return conversion;
+                             std::span<const Batch> batches, const Int8Options& options) {
+  return int8::Converter(model, batches, options).Convert(histograms);
 }
 
 }  // namespace quantscope

@@ -32,10 +32,10 @@ struct Int8Conversion {
   ConversionSummary summary;
 };
 
-// `histograms` describes `model` over all the data, and sets the activation ranges. `samples`, a
+// `histograms` describes `model` over all the data, and sets the activation ranges. `batches`, a
 // part of that data, serves to fit the weights and to compare the result with float. The same
 // arguments give the same model at any thread count. Throws Error if the result is broken.
 Int8Conversion ConvertToInt8(const Model& model, const Dump& histograms,
-                             std::span<const Batch> samples, const Int8Options& options);
+                             std::span<const Batch> batches, const Int8Options& options);
 
 }  // namespace quantscope

@@ -3,6 +3,7 @@
 #include "calibrate/int8/engine.h"
 #include "calibrate/int8/layout.h"
 #include "calibrate/int8/operators.h"
+#include "calibrate/int8/traits.h"
 
 namespace quantscope::int8 {
 namespace {
@@ -127,7 +128,12 @@ ByLayout KindCost(const Graph& graph, const Node& node) {
     case Kind::kOther:
       break;
   }
-  return {pass, pass, pass};
+  // A gate of one number for each image and channel has fast code only channels-first.
+  const bool gated =
+      TraitsOf(node.op.type()).elementwise && std::ranges::any_of(node.inputs, [&](ValueId id) {
+        return !graph.values[id].is_constant && graph.values[id].size() < result.size();
+      });
+  return {pass, gated ? kCall + 4 * size : pass, pass};
 }
 
 }  // namespace

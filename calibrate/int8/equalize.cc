@@ -2,117 +2,52 @@
 
 #include <ATen/ATen.h>
 
-#include "calibrate/int8/disjoint_sets.h"
 #include "calibrate/int8/grid.h"
 #include "calibrate/int8/layout.h"
 #include "calibrate/int8/parallel.h"
-#include "calibrate/int8/traits.h"
+#include "calibrate/int8/strands.h"
 
 namespace quantscope::int8 {
 namespace {
 
-constexpr double kLeastFill = 1.0 / 256;
+constexpr double kLeastFill = 1e-3;
+// A bridge must remove this share of its value's rounding noise, and this much of the outputs'.
+constexpr double kLeastBridgeShare = 0.4;
+constexpr double kLeastBridgeSaving = 2e-5;
 
-// The channels of all values, in sets that must be divided by the same number.
-class Strands {
- public:
-  struct Strand {
-    double fill = 0;  // The largest share of its tensor's range that a member takes.
-    double divisor = 1;
-    double largest_divisor = Interval::kInfinity;
-    bool pinned = false;
-    double noise = 0;  // From rounding its members, at divisor 1.
-  };
-
-  explicit Strands(const Graph& graph) : firsts_(FirstChannels(graph)), sets_(firsts_.back()) {
-    strands_.resize(firsts_.back());
-    for (const Node& node : graph.nodes) {
-      if (!Carries(graph, node)) continue;
-      int64_t offset = 0;
-      for (const ValueId input : node.inputs) {
-        if (graph.values[input].is_constant) continue;
-        for (int64_t channel = 0; channel < size(input); ++channel) {
-          sets_.Join(firsts_[input] + channel, firsts_[node.outputs[0]] + offset + channel);
-        }
-        if (node.axis == graph.output(node).channel_axis) offset += size(input);
-      }
-    }
-  }
-
-  // Whether scaling the channels of the node's inputs scales those of its output alike.
-  static bool Carries(const Graph& graph, const Node& node) {
-    if (node.kind != Kind::kOther) return !node.weight.defined();
-    return TraitsOf(node.op.type()).homogeneous && TransposableSides(graph, node).any();
-  }
-
-  int64_t size(ValueId value) const { return firsts_[value + 1] - firsts_[value]; }
-  Strand& Of(ValueId value, int64_t channel) {
-    return strands_[sets_.Find(firsts_[value] + channel)];
-  }
-  std::span<Strand> all() { return strands_; }
-
-  template <typename Visit>
-  void ForEach(ValueId value, Visit visit) {
-    for (int64_t channel = 0; channel < size(value); ++channel) visit(Of(value, channel), channel);
-  }
-
-  at::Tensor Divisors(ValueId value) {
-    std::vector<float> divisors;
-    ForEach(value, [&](Strand& strand, int64_t) { divisors.push_back(strand.divisor); });
-    return at::tensor(divisors);
-  }
-
- private:
-  static std::vector<int64_t> FirstChannels(const Graph& graph) {
-    std::vector<int64_t> firsts{0};
-    for (const Value& value : graph.values) {
-      const bool has_channels = value.is_float && !value.is_constant && value.channel_axis != kNone;
-      firsts.push_back(firsts.back() + (has_channels ? value.channels() : 0));
-    }
-    return firsts;
-  }
-
-  std::vector<int64_t> firsts_;
-  DisjointSets sets_;
-  std::vector<Strand> strands_;
-};
-using Strand = Strands::Strand;
-
-void Pin(const Graph& graph, const RangeSources& sources, const std::vector<bool>& quantized,
-         Strands& strands) {
-  const auto pin = [&](ValueId value) {
-    strands.ForEach(value, [](Strand& strand, int64_t) { strand.pinned = true; });
-  };
-  std::ranges::for_each(graph.inputs, pin);
-  std::ranges::for_each(graph.outputs, pin);
-  for (const auto& [value, range] : sources.overrides) pin(value);
-  for (const Node& node : graph.nodes) {
-    if (!node.weight.defined() && !Strands::Carries(graph, node)) {
-      std::ranges::for_each(node.inputs, pin);
-      std::ranges::for_each(node.outputs, pin);
-    } else if (node.clamp != kUnbounded && node.clamp != kRelu) {
-      // ReLU6 clips a widened channel early, which is harmless only where the range does the same.
-      if (!quantized[node.outputs[0]]) pin(node.outputs[0]);
-      strands.ForEach(node.outputs[0], [](Strand& strand, int64_t) { strand.largest_divisor = 1; });
-    }
-  }
+// The share of the tensor's range that each channel may need, or 0 if it was never seen.
+at::Tensor Fills(const Channels& channels, Interval observed, QuantParams params, int64_t samples) {
+  at::Tensor fills = at::zeros_like(channels.high);
+  if (params.max() > 0) fills = channels.high / params.max();
+  if (params.min() < 0) fills = fills.maximum(channels.low / params.min());
+  // The samples miss the extremes of the whole data: assume that each channel misses as much.
+  const double sampled = at::maximum(channels.high, -channels.low).max().item<double>();
+  const double reach = std::max(observed.high, -observed.low) / std::max(sampled, 1e-30);
+  // And one that seldom fires can go far beyond what they showed.
+  const at::Tensor needed = fills * std::max(reach, 1.0) / channels.steadiness;
+  const double trust = samples / (samples + 4.0);
+  return at::where(fills > 0, needed.clamp(kLeastFill, 1).pow(trust), at::zeros_like(fills));
 }
 
-void MeasureFill(ValueId value, const Channels& channels, Interval observed, QuantParams params,
-                 Strands& strands) {
-  // The samples miss the extremes of the whole data. Assume that each channel misses as much.
-  const double sampled = at::maximum(channels.high, -channels.low).max().item<double>();
-  const double reach =
-      std::max(1.0, std::max(observed.high, -observed.low) / std::max(sampled, 1e-30));
-  const auto lows = channels.low.accessor<float, 1>();
-  const auto highs = channels.high.accessor<float, 1>();
-  const auto sensitivities = channels.sensitivity.accessor<float, 1>();
-  strands.ForEach(value, [&](Strand& strand, int64_t channel) {
-    if (params.max() > 0)
-      strand.fill = std::max(strand.fill, reach * highs[channel] / params.max());
-    if (params.min() < 0) strand.fill = std::max(strand.fill, reach * lows[channel] / params.min());
-    strand.noise += sensitivities[channel] * RoundingVariance(params.scale);
-  });
+// A strand that meets a float operator is pinned, unless a Mul beside the conversion undoes its
+// scaling. Finds the values where that is worth the extra pass.
+std::vector<bool> ChooseBridges(const Graph& graph, const std::vector<at::Tensor>& fills,
+                                const std::vector<at::Tensor>& noises) {
+  const Uses uses(graph);
+  std::vector<bool> bridged(graph.values.size());
+  Strands strands(graph, bridged);
+  const auto in_float = [&](int node) { return node == kNone || !graph.nodes[node].int8; };
+  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
+    if (!fills[value].defined() || std::ranges::none_of(strands.Of(value), &Strand::pinned))
+      continue;
+    const bool has_float_form = in_float(uses.producer(value)) || uses.is_output(value) ||
+                                std::ranges::any_of(uses.readers(value), in_float);
+    const auto before = noises[value].sum().item<double>();
+    const auto after = noises[value].dot(fills[value].square()).item<double>();
+    bridged[value] =
+        has_float_form && before - after > std::max(kLeastBridgeShare * before, kLeastBridgeSaving);
+  }
+  return bridged;
 }
 
 at::Tensor RescaledWeight(const Graph& graph, const Node& node, const at::Tensor& input_divisors,
@@ -127,32 +62,57 @@ at::Tensor RescaledWeight(const Graph& graph, const Node& node, const at::Tensor
 // Narrows again the rows beyond the limit that gives the least noise from both roundings.
 void LimitRows(const Graph& graph, const Node& conv, const std::vector<Channels>& channels,
                Strands& strands) {
-  const ValueId output = conv.outputs[0];
   const at::Tensor input_divisors = strands.Divisors(conv.inputs[0]);
   const at::Tensor peaks =
-      RescaledWeight(graph, conv, input_divisors, strands.Divisors(output)).abs_().amax(1);
+      RescaledWeight(graph, conv, input_divisors, strands.Divisors(conv.outputs[0])).abs_().amax(1);
   const at::Tensor powers = channels[conv.inputs[0]].mean_square / input_divisors.square();
   const double power = SpreadOverColumns(graph, conv, powers).sum(1).mean().item<double>();
   const auto peak = peaks.accessor<float, 1>();
-  const auto sensitivities = channels[output].sensitivity.accessor<float, 1>();
+  const auto sensitivity = channels[conv.outputs[0]].sensitivity.accessor<float, 1>();
+  const std::vector<Strand*> rows = strands.Of(conv.outputs[0]);
 
   const double widest = peaks.max().item<double>();
+  if (widest == 0) return;
   double best_limit = widest;
   double least_noise = Interval::kInfinity;
-  for (int step = 0; step < 40; ++step) {
+  for (int step = 0; step < 40; ++step) {  // Ten octaves.
     const double limit = widest * std::exp2(-step / 4.0);
     const double weight_noise = power * WeightNoiseVariance(limit / kLargestLevel);
     double noise = 0;
-    strands.ForEach(output, [&](Strand& strand, int64_t row) {
-      const double divisor = strand.divisor * std::max(1.0, peak[row] / limit);
-      noise += divisor > strand.largest_divisor
-                   ? Interval::kInfinity
-                   : divisor * divisor * (strand.noise + sensitivities[row] * weight_noise);
-    });
+    for (size_t row = 0; row < rows.size(); ++row) {
+      const double divisor = rows[row]->divisor * std::max(1.0, peak[row] / limit);
+      noise += divisor * divisor * (rows[row]->noise + sensitivity[row] * weight_noise);
+      if (divisor > rows[row]->largest_divisor) noise = Interval::kInfinity;
+    }
     if (noise < least_noise) std::tie(least_noise, best_limit) = std::pair(noise, limit);
   }
-  strands.ForEach(output, [&](Strand& strand, int64_t row) {
-    if (peak[row] > best_limit) strand.divisor *= peak[row] / best_limit;
+  for (size_t row = 0; row < rows.size(); ++row)
+    rows[row]->divisor *= std::max(1.0, peak[row] / best_limit);
+}
+
+void Rescale(Graph& graph, std::vector<Channels>& channels, const std::vector<bool>& bridged,
+             Strands& strands) {
+  std::vector<at::Tensor> divisors;
+  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
+    const at::Tensor& by = divisors.emplace_back(strands.Divisors(value));
+    if (bridged[value] && by.ne(1).any().item<bool>()) graph.values[value].bridge = by;
+    if (const Channels& old = channels[value]; old.defined()) {
+      channels[value] = {old.low / by,
+                         old.high / by,
+                         old.steadiness,
+                         old.mean_square / by.square(),
+                         old.sensitivity * by.square(),
+                         old.divisors * by};
+    }
+  }
+  ParallelFor(graph.nodes.size(), [&](size_t index) {
+    Node& node = graph.nodes[index];
+    if (!node.weight.defined()) return;
+    const auto seen = [&](ValueId value) {
+      return bridged[value] && !node.int8 ? at::ones_like(divisors[value]) : divisors[value];
+    };
+    node.weight = RescaledWeight(graph, node, seen(node.inputs[0]), seen(node.outputs[0]));
+    node.bias = node.bias / seen(node.outputs[0]);
   });
 }
 
@@ -161,39 +121,36 @@ void LimitRows(const Graph& graph, const Node& conv, const std::vector<Channels>
 void Equalize(Graph& graph, std::vector<Channels>& channels, int64_t samples,
               const RangeSources& sources, std::span<const QuantParams> params) {
   const std::vector<bool> quantized = QuantizedValues(graph, Uses(graph));
-  Strands strands(graph);
-  Pin(graph, sources, quantized, strands);
+  std::vector<at::Tensor> fills(graph.values.size());
+  std::vector<at::Tensor> noises(graph.values.size());
   for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
-    if (quantized[value])
-      MeasureFill(value, channels[value], sources.Observed(value), params[value], strands);
+    if (!quantized[value] || sources.overrides.contains(value)) continue;
+    fills[value] = Fills(channels[value], sources.Observed(value), params[value], samples);
+    noises[value] = channels[value].sensitivity * RoundingVariance(params[value].scale);
   }
-  // Stopping short of the whole range leaves the most room to the channels that are known least.
-  const double strength = 0.8 * samples / (samples + 4.0);
+
+  const std::vector<bool> bridged = ChooseBridges(graph, fills, noises);
+  Strands strands(graph, bridged);
+  for (const auto& [value, range] : sources.overrides) strands.Pin(value);
+  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
+    if (!fills[value].defined()) continue;
+    const float* fill = fills[value].data_ptr<float>();
+    const float* noise = noises[value].data_ptr<float>();
+    for (Strand* strand : strands.Of(value)) {
+      strand->fill = std::max<double>(strand->fill, *fill++);
+      strand->noise += *noise++;
+    }
+  }
   for (Strand& strand : strands.all()) {
-    if (strand.pinned) strand.largest_divisor = 1;
-    if (!strand.pinned && strand.fill > 0)
-      strand.divisor = std::pow(std::clamp(strand.fill, kLeastFill, 1.0), strength);
+    if (!strand.pinned && strand.fill > 0) strand.divisor = strand.fill;
   }
   for (const Node& node : graph.nodes) {
+    // A depthwise layer has a scale for each row if it needs one.
     if (node.int8 && node.kind == Kind::kConv && node.window.groups < node.weight.size(0)) {
       LimitRows(graph, node, channels, strands);
     }
   }
-
-  std::vector<at::Tensor> divisors;
-  for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
-    const at::Tensor& by = divisors.emplace_back(strands.Divisors(value));
-    if (const Channels& old = channels[value]; old.defined()) {
-      channels[value] = {old.low / by, old.high / by, old.mean_square / by.square(),
-                         old.sensitivity * by.square(), old.divisors * by};
-    }
-  }
-  ParallelFor(graph.nodes.size(), [&](size_t index) {
-    Node& node = graph.nodes[index];
-    if (!node.weight.defined()) return;
-    node.weight = RescaledWeight(graph, node, divisors[node.inputs[0]], divisors[node.outputs[0]]);
-    node.bias = node.bias / divisors[node.outputs[0]];
-  });
+  Rescale(graph, channels, bridged, strands);
 }
 
 }  // namespace quantscope::int8

@@ -73,19 +73,20 @@ void Pack(const Graph& graph, const Node& node, const Stage& stage,
 
 }  // namespace
 
-std::vector<Outputs> FitWeights(Graph& graph, Profile& profile, std::span<const QuantParams> params,
-                                std::span<const Batch> batches, caffe2::Workspace& weights) {
+void FitWeights(Graph& graph, Profile& profile, std::span<const QuantParams> params,
+                std::span<const Batch> batches, caffe2::Workspace& weights) {
   const Program program = Lower(graph, params);
   LoadConstants(program, weights);
   std::deque<Lane> lanes;
   for (const Batch& batch : batches) lanes.emplace_back(weights, program, batch);
 
-  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+  auto unfitted = std::ranges::count_if(graph.nodes, &Node::has_levels);
+  for (size_t index = 0; unfitted > 0; ++index) {
     Node& node = graph.nodes[index];
     const Stage& stage = program.stages[index];
     const Targets targets = std::move(profile.targets[index]);
     ParallelFor(lanes.size(), [&](size_t batch) { lanes[batch].Run(stage.before); });
-    if (node.int8 && node.has_matrix()) {
+    if (node.has_levels()) {
       const QuantParams& input = params[node.inputs[0]];
       std::vector<at::Tensor> patches(lanes.size());
       ParallelFor(lanes.size(), [&](size_t batch) {
@@ -98,6 +99,7 @@ std::vector<Outputs> FitWeights(Graph& graph, Profile& profile, std::span<const 
       const at::Tensor& divisors = profile.channels[node.outputs[0]].divisors;
       FitLayer(graph, node, at::cat(patches), at::cat(targets.rows).div_(divisors), input);
       Pack(graph, node, stage, params, weights);
+      --unfitted;
     }
     ParallelFor(lanes.size(), [&](size_t batch) {
       lanes[batch].Run(stage.op);
@@ -105,14 +107,10 @@ std::vector<Outputs> FitWeights(Graph& graph, Profile& profile, std::span<const 
       lanes[batch].Release(stage);
     });
   }
-  std::vector<Outputs> outputs;
-  outputs.reserve(lanes.size());
-  for (Lane& lane : lanes) outputs.push_back(CopyOutputs(graph, lane.workspace()));
-  return outputs;
 }
 
-std::vector<Outputs> Rerun(const Graph& graph, std::span<const QuantParams> params,
-                           std::span<const Batch> batches, caffe2::Workspace& weights) {
+std::vector<Outputs> RunFitted(const Graph& graph, std::span<const QuantParams> params,
+                               std::span<const Batch> batches, caffe2::Workspace& weights) {
   const Program program = Lower(graph, params);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
@@ -121,16 +119,7 @@ std::vector<Outputs> Rerun(const Graph& graph, std::span<const QuantParams> para
       Pack(graph, node, program.stages[index], params, weights);
     }
   }
-  std::vector<Outputs> outputs(batches.size());
-  ParallelFor(batches.size(), [&](size_t batch) {
-    Lane lane(weights, program, batches[batch]);
-    for (const Stage& stage : program.stages) {
-      lane.Run(stage);
-      lane.Release(stage);
-    }
-    outputs[batch] = CopyOutputs(graph, lane.workspace());
-  });
-  return outputs;
+  return RunGraph(graph, program, weights, batches);
 }
 
 }  // namespace quantscope::int8

@@ -11,12 +11,12 @@
 namespace quantscope::int8 {
 
 // Sets the levels and bias of every int8 Conv and FC, and leaves their packed weights in
-// `weights`. Returns the net's outputs for each batch.
-std::vector<Outputs> FitWeights(Graph& graph, Profile& profile, std::span<const QuantParams> params,
-                                std::span<const Batch> batches, caffe2::Workspace& weights);
+// `weights`.
+void FitWeights(Graph& graph, Profile& profile, std::span<const QuantParams> params,
+                std::span<const Batch> batches, caffe2::Workspace& weights);
 
-// The outputs of the fitted net under other parameters.
-std::vector<Outputs> Rerun(const Graph& graph, std::span<const QuantParams> params,
-                           std::span<const Batch> batches, caffe2::Workspace& weights);
+// The outputs of the fitted net under these parameters, which need not be those of the fit.
+std::vector<Outputs> RunFitted(const Graph& graph, std::span<const QuantParams> params,
+                               std::span<const Batch> batches, caffe2::Workspace& weights);
 
 }  // namespace quantscope::int8

@@ -27,6 +27,11 @@ Uses::Uses(const Graph& graph)
   for (const ValueId value : graph.outputs) is_output_[value] = true;
 }
 
+Graph InFloat(Graph graph) {
+  for (Node& node : graph.nodes) node.int8 = node.transposed = false;
+  return graph;
+}
+
 bool WritesFloat(const Graph& graph, const Uses& uses, const Node& node) {
   return node.int8 && node.kind == Kind::kFC &&
          std::ranges::none_of(uses.readers(node.outputs[0]),

@@ -50,9 +50,11 @@ struct Value {
   // and the operators around it are left alone.
   bool frozen = false;
   bool is_float = false;
-  std::vector<int64_t> dims;  // As on the first sample.
+  std::vector<int64_t> dims;
   int channel_axis = kNone;
   at::Tensor constant;  // Defined for a float constant.
+  // If defined, the int8 form holds each channel divided by its entry, and the float form does not.
+  at::Tensor bridge;
 
   int rank() const { return static_cast<int>(dims.size()); }
   int64_t channels() const { return dims[channel_axis]; }
@@ -111,6 +113,7 @@ struct Node {
   at::Tensor levels;  // The weight matrix on its grid, as int16.
 
   bool has_matrix() const { return kind == Kind::kConv || kind == Kind::kFC; }
+  bool has_levels() const { return int8 && has_matrix(); }
   bool is_pool() const { return kind == Kind::kMaxPool || kind == Kind::kAveragePool; }
   // In int8 it moves levels without rounding, so its inputs and output share their parameters.
   bool passes_levels() const {
@@ -127,6 +130,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  int64_t samples = 1;  // In the batch that gave the values their shapes.
 
   std::set<std::string> named;               // Frozen blobs, and whatever a subnet reads.
   std::vector<caffe2::OperatorDef> hoisted;  // Moved to the init net.
@@ -155,6 +159,9 @@ class Uses {
   std::vector<std::vector<int>> readers_;
   std::vector<bool> is_output_;
 };
+
+// The same nodes, all in float and in the user's layout.
+Graph InFloat(Graph graph);
 
 // Whether the node is an int8 FC whose result is only wanted as float, and so is never rounded.
 bool WritesFloat(const Graph& graph, const Uses& uses, const Node& node);

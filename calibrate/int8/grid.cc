@@ -52,19 +52,18 @@ WeightGrid OneScale(const Graph& graph, const Node& node, const Importance& impo
     }
   }
 
-  const double clipw = 1.0;
   const double total = importance.RowTotals().sum().item<double>();
   WeightGrid best{.limit_pairs = limit_pairs, .noise = Interval::kInfinity};
+  double best_scale = 2 * peak / kLargestLevel;
   for (int clip = kBins; clip > 0; --clip) {
     const double scale = std::max(clip * bin_width / kLargestLevel, least_scale);
     double noise = total * WeightNoiseVariance(scale);
     for (int bin = clip + 1; bin <= kBins; ++bin) {
-      noise += clipw * mass[bin] * std::pow((bin - clip - 0.5) * bin_width, 2);
+      noise += mass[bin] * std::pow((bin - clip - 0.5) * bin_width, 2);
     }
-    if (noise >= best.noise) continue;
-    best.noise = noise;
-    best.rows.assign(weights.size(0), {UsableScale(scale), -kLargestLevel, kLargestLevel});
+    if (noise < best.noise) std::tie(best.noise, best_scale) = std::pair(noise, scale);
   }
+  best.rows.assign(weights.size(0), {UsableScale(best_scale), -kLargestLevel, kLargestLevel});
   return best;
 }
 
@@ -100,8 +99,6 @@ WeightGrid ScalePerGroup(const Node& node, int64_t groups, const Importance& imp
 }
 
 }  // namespace
-
-double WeightNoiseVariance(double step) { return 0.3 * RoundingVariance(step); }
 
 std::vector<int64_t> Partners(const Graph& graph, const Node& node) {
   const std::vector<int64_t> arranged = ArrangedColumns(graph, node);

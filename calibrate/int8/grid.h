@@ -18,7 +18,7 @@ inline constexpr int kLargestLevel = 127;
 inline double RoundingVariance(double step) { return step * step / 12; }
 
 // The variance that is left of a weight's rounding error once other weights have made up for it.
-double WeightNoiseVariance(double step);
+inline double WeightNoiseVariance(double step) { return 0.3 * RoundingVariance(step); }
 
 // For each column, the one whose product the engine adds to its own in 16 bits, or kNone.
 std::vector<int64_t> Partners(const Graph& graph, const Node& node);

@@ -175,6 +175,7 @@ void ProbeShapes(Graph& graph, const caffe2::Workspace& weights, const Batch& sa
   const auto record = [&](const std::vector<ValueId>& values) {
     for (const ValueId id : values) RecordShape(lane.blob(graph.values[id].name), graph.values[id]);
   };
+  graph.samples = SampleCount(sample);
   record(graph.inputs);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     lane.Run(program.stages[index]);

@@ -157,7 +157,7 @@ Model Assemble(const Model& original, const Graph& graph, std::span<const QuantP
     *model.init_net.add_op() = FloatFill(name, tensor);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (!node.int8 || !node.has_matrix()) continue;
+    if (!node.has_levels()) continue;
     for (auto& op : PackWeights(graph, node, program.stages[index].op, params)) {
       *model.init_net.add_op() = std::move(op);
     }

@@ -3,17 +3,10 @@
 #include <ATen/ATen.h>
 
 #include "caffe2/core/operator.h"
+#include "calibrate/int8/parallel.h"
 #include "quant/fail.h"
 
 namespace quantscope::int8 {
-namespace {
-
-at::Tensor FloatsIn(const caffe2::Blob* blob) {
-  const caffe2::Tensor* tensor = TensorIn(blob);
-  return tensor && tensor->IsType<float>() ? View(*tensor) : at::Tensor();
-}
-
-}  // namespace
 
 const caffe2::Tensor* TensorIn(const caffe2::Blob* blob) {
   return blob && caffe2::BlobIsTensorType(*blob, caffe2::CPU) ? &blob->Get<caffe2::Tensor>()
@@ -21,8 +14,8 @@ const caffe2::Tensor* TensorIn(const caffe2::Blob* blob) {
 }
 
 at::Tensor View(const caffe2::Tensor& tensor) {
-  if (tensor.numel() == 0) return at::empty(tensor.sizes());
-  return at::from_blob(tensor.data<float>(), tensor.sizes());
+  if (tensor.numel() == 0) return at::empty(tensor.sizes(), tensor.dtype());
+  return at::from_blob(tensor.raw_data(), tensor.sizes(), tensor.dtype());
 }
 
 void RunOperator(const caffe2::OperatorDef& op, caffe2::Workspace& workspace) {
@@ -48,8 +41,9 @@ void LoadConstants(const Program& program, caffe2::Workspace& workspace) {
 Outputs CopyOutputs(const Graph& graph, const caffe2::Workspace& workspace) {
   Outputs outputs;
   for (const ValueId value : graph.outputs) {
-    const at::Tensor tensor = FloatsIn(workspace.GetBlob(graph.values[value].name));
-    outputs.push_back(tensor.defined() ? tensor.clone() : tensor);
+    const caffe2::Tensor* tensor = TensorIn(workspace.GetBlob(graph.values[value].name));
+    const bool numeric = tensor && tensor->dtype_initialized() && tensor->dtype().isScalarType();
+    outputs.push_back(numeric ? View(*tensor).clone() : at::Tensor());
   }
   return outputs;
 }
@@ -83,6 +77,25 @@ void Lane::Release(const Stage& stage) {
   for (const std::string& name : stage.last_uses) workspace_.RemoveBlob(name);
 }
 
-at::Tensor Lane::Floats(const std::string& name) const { return FloatsIn(blob(name)); }
+at::Tensor Lane::Floats(const std::string& name) const {
+  const caffe2::Tensor* tensor = TensorIn(blob(name));
+  return tensor && tensor->IsType<float>() ? View(*tensor) : at::Tensor();
+}
+
+std::vector<Outputs> RunGraph(const Graph& graph, const Program& program,
+                              const caffe2::Workspace& weights, std::span<const Batch> batches) {
+  caffe2::Workspace shared(&weights);
+  LoadConstants(program, shared);
+  std::vector<Outputs> outputs(batches.size());
+  ParallelFor(batches.size(), [&](size_t batch) {
+    Lane lane(shared, program, batches[batch]);
+    for (const Stage& stage : program.stages) {
+      lane.Run(stage);
+      lane.Release(stage);
+    }
+    outputs[batch] = CopyOutputs(graph, lane.workspace());
+  });
+  return outputs;
+}
 
 }  // namespace quantscope::int8

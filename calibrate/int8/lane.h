@@ -16,7 +16,7 @@ namespace quantscope::int8 {
 // The blob's CPU tensor, or null if it holds something else.
 const caffe2::Tensor* TensorIn(const caffe2::Blob* blob);
 
-// A float tensor's memory, which it must outlive.
+// A numeric tensor's memory, which it must outlive.
 at::Tensor View(const caffe2::Tensor& tensor);
 
 // Runs the operator, writing to `workspace` and never to its parent. Throws Error.
@@ -25,7 +25,7 @@ void RunOperator(const caffe2::OperatorDef& op, caffe2::Workspace& workspace);
 // Shares the program's float weights with `workspace`.
 void LoadConstants(const Program& program, caffe2::Workspace& workspace);
 
-// Copies of a net's outputs for one batch; undefined where an output is not a float tensor.
+// Copies of a net's outputs for one batch; undefined where an output is not a numeric tensor.
 using Outputs = std::vector<at::Tensor>;
 Outputs CopyOutputs(const Graph& graph, const caffe2::Workspace& workspace);
 
@@ -48,5 +48,9 @@ class Lane {
  private:
   caffe2::Workspace workspace_;
 };
+
+// The outputs for each batch. Any int8 weights must already be packed in `weights`.
+std::vector<Outputs> RunGraph(const Graph& graph, const Program& program,
+                              const caffe2::Workspace& weights, std::span<const Batch> batches);
 
 }  // namespace quantscope::int8

@@ -77,7 +77,7 @@ at::Tensor AroundChannels(const at::Tensor& tensor, int axis) {
 }
 
 bool RunsChannelsLast(const Graph& graph, const Node& node) {
-  return node.transposed || graph.input(node).channel_axis > 1;
+  return node.transposed || graph.input(node).channel_axis == graph.input(node).rank() - 1;
 }
 
 at::Tensor ArrangeMatrix(const Graph& graph, const Node& node, const at::Tensor& matrix) {

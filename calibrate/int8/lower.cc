@@ -53,17 +53,36 @@ class Lowering {
     Set(op, "Y_zero_point", params_[value].zero_point);
   }
 
+  caffe2::OperatorDef ScaleChannels(ValueId id, Form form, const at::Tensor& factors,
+                                    const std::string& input, const std::string& output) {
+    const Value& value = graph_.values[id];
+    caffe2::OperatorDef op = MakeOp("Mul", {input, graph_.Derive(output, "factors")}, output);
+    program_.constants[op.input(1)] = factors;
+    Set(op, "broadcast", 1);
+    Set(op, "axis", form.transposed ? value.rank() - 1 : value.channel_axis);
+    return op;
+  }
+
   // Appends to `ops` what it takes to have the value in this form, unless an earlier stage did.
   std::string Provide(ValueId value, Form form, std::vector<caffe2::OperatorDef>& ops) {
     const std::string name = Name(value, form);
     const Form written = written_as_[value];
     if (form == written || !converted_.emplace(value, form).second) return name;
+    const at::Tensor& bridge = graph_.values[value].bridge;
     caffe2::OperatorDef op;
     if (form.int8) {
-      op = MakeOp("Int8Quantize", {Provide(value, {form.transposed}, ops)}, name, kEngine);
+      std::string source = Provide(value, {form.transposed}, ops);
+      if (bridge.defined()) {
+        ops.push_back(
+            ScaleChannels(value, form, bridge.reciprocal(), source, graph_.Derive(name, "scaled")));
+        source = ops.back().output(0);
+      }
+      op = MakeOp("Int8Quantize", {source}, name, kEngine);
       SetOutputParams(op, value);
     } else if (form.transposed == written.transposed) {
       op = MakeOp("Int8Dequantize", {Name(value, written)}, name, kEngine);
+      if (bridge.defined())
+        ops.push_back(std::exchange(op, ScaleChannels(value, form, bridge, name, name)));
     } else {
       op = MakeOp(form.transposed ? "NCHW2NHWC" : "NHWC2NCHW",
                   {Provide(value, {written.transposed}, ops)}, name);
@@ -80,12 +99,14 @@ class Lowering {
 
   void AddWeights(const Node& node, caffe2::OperatorDef& op) {
     if (node.kind == Kind::kAffine) {
-      constexpr float kEpsilon = 1.0F / 1024;  // Adds to the variance exactly.
       AddConstant(node, "scale", node.weight, op);
       AddConstant(node, "bias", node.bias, op);
+      if (!node.int8) return;
+      constexpr float kEpsilon = 1.0F / 1024;  // Adds to the variance exactly.
       AddConstant(node, "mean", at::zeros_like(node.bias), op);
       AddConstant(node, "variance", at::full_like(node.bias, 1 - kEpsilon), op);
       Set(op, "epsilon", kEpsilon);
+      Set(op, "is_test", 1);
     } else if (node.int8) {
       op.add_input(graph_.Derive(graph_.output(node).name, "packed"));
       op.add_input(graph_.Derive(graph_.output(node).name, "bias"));
@@ -107,9 +128,8 @@ class Lowering {
         op.set_type("FC");
         Set(op, "axis", node.axis);
         break;
-      case Kind::kAffine:
-        op.set_type("SpatialBN");
-        Set(op, "is_test", 1);
+      case Kind::kAffine:  // SpatialBN's gradient is that of training, whatever its mode.
+        op.set_type(node.int8 ? "SpatialBN" : "AffineChannel");
         break;
       case Kind::kClamp:
         op = FloatClamp(node.clamp, "", "");

@@ -9,6 +9,8 @@ namespace {
 
 using Variable = MinCut::Variable;
 
+// A layer stays float if its share of the noise is this many times the share of time it saves.
+constexpr double kOutsized = 4;
 // The noise is counted as no less than this (40 dB), so a net that is accurate enough stays fast,
 // and as no more than this (20 dB), so a ruinous layer is never worth its speed.
 constexpr Interval kNoiseReference{1e-4, 1e-2};
@@ -137,8 +139,6 @@ class Problem {
 }  // namespace
 
 void Place(Graph& graph, const NoiseEstimate& noise) {
-  // A layer stays float if its share of the noise is this many times the share of time it saves.
-  const double kOutsized = 4.0;
   const Problem problem(graph, noise);
   const std::vector<Choice> fastest = problem.Solve(0);
   std::vector<Choice> choices = fastest;

@@ -18,7 +18,9 @@ double ValueNoise(const Histogram& histogram, const Channels& channels, const Qu
   const double non_zero = histogram.count() - histogram.zero_count();
   const double measured = MeasureDistortion(histogram, params).mean_squared_error *
                           histogram.count() / std::max(non_zero, 1.0);
-  return channels.sensitivity.sum().item<double>() * measured;
+  // A channel far below one step is lost, but no more than lost.
+  const at::Tensor peaks = at::maximum(channels.high, -channels.low);
+  return channels.sensitivity.dot(peaks.square().clamp_max(measured)).item<double>();
 }
 
 }  // namespace
@@ -100,7 +102,7 @@ std::vector<QuantParams> Prepare(Graph& graph, Profile& profile, const RangeSour
   Equalize(graph, profile.channels, profile.samples, sources, params);
   ParallelFor(graph.nodes.size(), [&](size_t index) {
     Node& node = graph.nodes[index];
-    if (!node.int8 || !node.has_matrix()) return;
+    if (!node.has_levels()) return;
     node.grid = ChooseGrid(graph, node, profile.channels, params[node.inputs[0]], vnni_only);
   });
   return params;

@@ -13,21 +13,23 @@
 namespace quantscope::int8 {
 namespace {
 
+constexpr double kLeastRows = 6144;
+constexpr double kRowsPerColumn = 6;
 constexpr double kPatchValues = 16e6;   // For one layer.
 constexpr double kTargetValues = 48e6;  // For the whole net.
 
 // Enough rows to fit each layer's columns, within the memory allowed.
-std::vector<Targets> PlanTargets(const Graph& graph, size_t batches) {
+std::vector<Targets> PlanTargets(const Graph& graph, size_t batches, int64_t samples) {
   std::vector<double> wanted(graph.nodes.size());
   double values = 1;
   for (size_t index = 0; index < wanted.size(); ++index) {
     const Node& node = graph.nodes[index];
-    if (!node.int8 || !node.has_matrix()) continue;
+    if (!node.has_levels()) continue;
     const double rows = node.weight.size(0);
     const double columns = node.weight.size(1);
-    wanted[index] =
-        std::min({std::max(8192.0, 16.0 * columns), kPatchValues / (columns * node.window.groups),
-                  graph.output(node).size() / rows * batches});
+    wanted[index] = std::min({std::max(kLeastRows, kRowsPerColumn * columns),
+                              kPatchValues / (columns * node.window.groups),
+                              graph.output(node).size() / rows * samples / graph.samples});
     values += wanted[index] * rows;
   }
   const double share = std::min(1.0, kTargetValues / values);
@@ -80,16 +82,13 @@ Channels Combine(std::vector<at::Tensor> summaries, const Value& value) {
   if (summaries.empty() || !std::ranges::all_of(summaries, fits)) return {};
   const at::Tensor all = at::stack(summaries, 1);
   if (!all.isfinite().all().item<bool>()) return {};
+  const at::Tensor peaks = at::maximum(-all[0], all[1]);
   return {.low = all[0].amin(0),
           .high = all[1].amax(0),
+          .steadiness = peaks.mean(0) / peaks.amax(0).clamp_min(1e-30),
           .mean_square = all[2].mean(0),
           .sensitivity = at::zeros(value.channels()),
           .divisors = at::ones(value.channels())};
-}
-
-Graph InFloat(Graph graph) {
-  for (Node& node : graph.nodes) node.int8 = false;
-  return graph;
 }
 
 }  // namespace
@@ -111,8 +110,8 @@ Profile MeasureProfile(const Graph& graph, const caffe2::Workspace& weights,
   caffe2::Workspace shared(&weights);
   LoadConstants(program, shared);
 
-  Profile profile{.targets = PlanTargets(graph, batches.size())};
-  profile.outputs.resize(batches.size());
+  Profile profile{.samples = TotalSamples(batches)};
+  profile.targets = PlanTargets(graph, batches.size(), profile.samples);
   std::vector<std::vector<at::Tensor>> summaries(graph.values.size());
   for (const Node& node : graph.nodes) {
     if (!node.int8) continue;
@@ -149,10 +148,8 @@ Profile MeasureProfile(const Graph& graph, const caffe2::Workspace& weights,
       observe(graph.nodes[index].outputs);
       lane.Release(stage);
     }
-    profile.outputs[batch] = CopyOutputs(graph, lane.workspace());
   });
 
-  for (const Batch& batch : batches) profile.samples += SampleCount(batch);
   for (size_t value = 0; value < summaries.size(); ++value) {
     profile.channels.push_back(Combine(std::move(summaries[value]), graph.values[value]));
   }

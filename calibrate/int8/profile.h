@@ -16,6 +16,7 @@ namespace quantscope::int8 {
 struct Channels {
   at::Tensor low;
   at::Tensor high;
+  at::Tensor steadiness;  // Its mean peak in a batch, as a share of its highest.
   at::Tensor mean_square;
   // The noise in the net's outputs, relative to their power, when noise of variance 1 is added to
   // the channel's non-zero values.
@@ -38,7 +39,6 @@ struct Profile {
   std::vector<Channels> channels;
   std::vector<Targets> targets;  // By node.
   std::map<ValueId, Histogram> histograms;
-  std::vector<Outputs> outputs;  // By batch.
 };
 
 // Runs `graph` in float, and takes histograms of the `unobserved` values.

@@ -28,14 +28,19 @@ struct Family {
 
 class Families {
  public:
-  Families(const Graph& graph, const RangeSources& sources)
+  Families(const Graph& graph, const Uses& uses, const RangeSources& sources)
       : sets_(graph.values.size()), families_(graph.values.size()) {
     for (ValueId value = 0; value < std::ssize(graph.values); ++value) {
       if (sources.histograms[value]) families_[value] = {{value}, sources.Observed(value)};
     }
     for (const auto& [value, range] : sources.overrides) families_[value].override = range;
     for (const Node& node : graph.nodes) {
-      if (node.int8 && !node.passes_levels()) families_[node.outputs[0]].clamp = node.clamp;
+      if (!node.int8) continue;
+      if (!node.passes_levels()) {
+        families_[node.outputs[0]].clamp = node.clamp;
+      } else if (node.kind != Kind::kConcat && uses.count(node.inputs[0]) == 1) {
+        families_[node.inputs[0]].observed = {0, 0};  // Only what the node keeps matters.
+      }
     }
   }
 
@@ -74,7 +79,7 @@ QuantParams ParamsOf(const Family& family, const Histogram& histogram,
                      const ChooseOptions& options) {
   Interval range = family.override.value_or(Interval{});
   if (!family.override) {
-    QuantParams params = Choose(histogram, options);
+    const QuantParams params = Choose(histogram, options);
     range = {params.min(), params.max()};
     if (family.clamp.Intersection(range) == range) return params;
   }
@@ -90,7 +95,7 @@ Interval RangeSources::Observed(ValueId value) const {
 
 void SeparateUnlikeRanges(Graph& graph, const RangeSources& sources) {
   const Uses uses(graph);
-  Families families(graph, sources);
+  Families families(graph, uses, sources);
   for (Node& node : graph.nodes) {
     if (!node.int8 || !node.passes_levels()) continue;
     if (CanShare(node, uses, families)) {
@@ -106,7 +111,7 @@ std::vector<QuantParams> ChooseParams(const Graph& graph, const RangeSources& so
   const Uses uses(graph);
   const std::vector<bool> quantized = QuantizedValues(graph, uses);
   const auto passes = [&](const Node& node) { return node.int8 && node.passes_levels(); };
-  Families families(graph, sources);
+  Families families(graph, uses, sources);
   for (const Node& node : graph.nodes) {
     if (passes(node)) families.Join(node);
   }

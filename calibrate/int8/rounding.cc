@@ -10,8 +10,14 @@
 namespace quantscope::int8 {
 namespace {
 
-constexpr int64_t kTileRows = 128;     // Rows are independent, and are shared out in tiles.
-constexpr int64_t kPanelColumns = 16;  // Between two matrix products in the rounding loop.
+constexpr int64_t kBlockColumns = 288;  // 32 channels of a 3x3 kernel.
+constexpr int64_t kTileRows = 128;      // Rows are independent, and are shared out in tiles.
+constexpr int64_t kPanelColumns = 16;   // Between two matrix products in the rounding loop.
+
+// Rows from one image are alike, so samples prove less than their number suggests. Both figures
+// were chosen on held-out data.
+constexpr double kDamping = 10;       // Times the columns for each sample.
+constexpr double kRepairShare = 0.7;  // Of the error that arrives from earlier layers.
 
 // result += factor * a * b. Each operand is a matrix or its transpose, with any row stride.
 void MultiplyAdd(const at::Tensor& a, const at::Tensor& b, float factor, const at::Tensor& result) {
@@ -46,9 +52,8 @@ Block Factorize(const at::Tensor& inputs, int64_t first, int64_t width,
                 const at::Tensor& mean_power) {
   Block block{first, inputs.slice(1, first, first + width)};
   const at::Tensor gram = Product(block.inputs.t(), block.inputs);
-  const double doubt = 0.01 + 1.0 * inputs.size(1) / inputs.size(0);
-  const double mix = 0.5;
-  gram.diagonal().add_(doubt * ((1 - mix) * gram.diagonal() + mix * mean_power));
+  const double doubt = 1e-3 + kDamping * inputs.size(1) / inputs.size(0);
+  gram.diagonal().add_(doubt * (gram.diagonal() + mean_power) / 2);
   block.order = std::get<1>(gram.diagonal().sort(/*stable=*/true, 0, /*descending=*/false));
   const at::Tensor sorted = gram.index_select(0, block.order).index_select(1, block.order);
   block.upper = at::linalg_cholesky(sorted).t().contiguous();
@@ -65,7 +70,15 @@ class Tile {
         residual_(problem.targets.slice(1, first, last).clone(at::MemoryFormat::Contiguous)),
         levels_(at::zeros_like(weight_, at::kShort)) {
     residual_ -= residual_.mean(0);
-    MultiplyAdd(problem.inputs, weight_, -1, residual_);
+    const at::Tensor reached = Product(problem.inputs, weight_);
+    const at::Tensor power = reached.square().sum(0);
+    const auto gain = [](const at::Tensor& ratio) {
+      return ratio.nan_to_num(1, 1, 1).clamp(0.8, 1.25);
+    };
+    // Rounding and least squares both shrink a signal slightly, which compounds through the Relus
+    // of a deep net. So each row first gets back its float variance, and only the rest is fitted.
+    weight_ = weight_ * gain((residual_.square().sum(0) / power).sqrt());
+    residual_.addcmul_(reached, gain((residual_ * reached).sum(0) / power), -1).mul_(kRepairShare);
   }
 
   void Round(const Block& block) {
@@ -137,7 +150,6 @@ class Tile {
 }  // namespace
 
 RoundedLayer RoundWeights(const RoundingProblem& problem) {
-  const int64_t kBlockColumns = 576.0;  // 64 channels of a 3x3 kernel.
   const int64_t samples = problem.inputs.size(0);
   const int64_t columns = problem.inputs.size(1);
   const int64_t rows = problem.weight.size(0);

@@ -19,16 +19,21 @@ class BackwardPass {
  public:
   BackwardPass(const Graph& graph, Lane& lane, uint64_t seed)
       : graph_(graph), lane_(lane), random_(at::detail::createCPUGenerator(seed)) {
-    for (const ValueId id : graph.outputs) {
-      const std::string& name = graph.values[id].name;
-      if (lane.Floats(name).defined()) AddRandom(name, 1);
-    }
+    for (const ValueId id : graph.outputs) AddRandom(graph.values[id].name, 1);
   }
 
   // Undefined where the blob has no effect on the outputs.
   at::Tensor Gradient(const std::string& blob) const {
     const auto found = gradients_.find(blob);
     return found == gradients_.end() ? at::Tensor() : found->second;
+  }
+
+  // A gradient under which noise as strong as the blob itself would do `harm`.
+  void AddRandom(const std::string& blob, double harm) {
+    const at::Tensor tensor = lane_.Floats(blob);
+    if (!tensor.defined() || tensor.numel() == 0) return;
+    const at::Tensor signs = at::empty_like(tensor).bernoulli_(0.5, random_) * 2 - 1;
+    Add(blob, signs * std::sqrt(harm / (MeanSquare(tensor) * tensor.numel())));
   }
 
   // `sources` are the inputs that need a gradient.
@@ -54,14 +59,6 @@ class BackwardPass {
   void Add(const std::string& blob, const at::Tensor& gradient) {
     at::Tensor& sum = gradients_[blob];
     sum = sum.defined() && sum.sizes() == gradient.sizes() ? sum + gradient : gradient;
-  }
-
-  // A gradient under which noise as strong as the blob itself would do `harm`.
-  void AddRandom(const std::string& blob, double harm) {
-    const at::Tensor tensor = lane_.Floats(blob);
-    if (!tensor.defined() || tensor.numel() == 0) return;
-    const at::Tensor signs = at::empty_like(tensor).bernoulli_(0.5, random_) * 2 - 1;
-    Add(blob, signs * std::sqrt(harm / (MeanSquare(tensor) * tensor.numel())));
   }
 
   bool Differentiate(const caffe2::OperatorDef& op, const std::set<std::string>& sources,
@@ -117,6 +114,9 @@ std::vector<at::Tensor> MeasureBatch(const Graph& graph, const Program& program,
           AroundChannels(squares, value.channel_axis).sum(2).sum(0).nan_to_num(0, 0, 0);
     }
   };
+  // An output such as a label has no gradient, so the floats that decide it stand in for it.
+  std::vector<bool> matters(graph.values.size());
+  for (const ValueId id : graph.outputs) matters[id] = true;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
     const Stage& stage = program.stages[index];
@@ -128,6 +128,11 @@ std::vector<at::Tensor> MeasureBatch(const Graph& graph, const Program& program,
       if (value.is_float && !value.is_constant) sources.insert(value.name);
     }
     pass.Undo(stage.op, sources, graph.TouchesFrozen(node));
+    if (std::ranges::any_of(
+            node.outputs, [&](ValueId id) { return matters[id] && !graph.values[id].is_float; })) {
+      for (const ValueId id : node.inputs) matters[id] = true;
+      for (const std::string& blob : sources) pass.AddRandom(blob, 1);
+    }
   }
   record(graph.inputs);
   return sensitivities;
@@ -139,7 +144,7 @@ void MeasureSensitivity(const Graph& graph, const Program& program,
                         const caffe2::Workspace& weights, std::span<const Batch> batches,
                         std::vector<Channels>& channels) {
   // A backward pass costs three forward ones.
-  const size_t kBatchesPerPass = 12.0;
+  constexpr size_t kBatchesPerPass = 12;
   const size_t count =
       std::min(batches.size(), std::max<size_t>(batches.size() / kBatchesPerPass, 2));
   std::vector<std::vector<at::Tensor>> measured(count);

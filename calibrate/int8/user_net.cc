@@ -89,9 +89,6 @@ void Explain(const caffe2::NetDef& net, const Graph& graph, std::span<const Quan
     summary.warnings.push_back(fmt::format(
         "the range given for '{}' is unused, because that tensor is not held in int8", blob));
   }
-  if (summary.params.empty()) {
-    summary.warnings.emplace_back("no layer gains from int8, so the new net is all float");
-  }
 }
 
 }  // namespace quantscope::int8

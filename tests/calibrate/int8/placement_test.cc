@@ -1,0 +1,114 @@
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "calibrate/int8/min_cut.h"
+#include "calibrate/int8/placement.h"
+#include "tests/calibrate/int8/stages.h"
+
+namespace quantscope::int8 {
+namespace {
+
+using ::testing::ElementsAre;
+
+TEST(MinCut, MatchesExhaustiveSearch) {
+  struct Term {
+    std::vector<MinCut::Variable> set, clear;
+    int cost;
+  };
+  constexpr int kVariables = 10;  // With the two constants.
+  std::mt19937 random(1);
+  const auto some = [&] {
+    std::vector<MinCut::Variable> variables(1 + random() % 3);
+    for (auto& variable : variables) variable = static_cast<int>(random() % kVariables);
+    return variables;
+  };
+  for (int trial = 0; trial < 100; ++trial) {
+    MinCut cut;
+    while (cut.AddVariable() + 1 < kVariables) {
+    }
+    std::vector<Term> terms(20);
+    for (Term& term : terms) {
+      term = {some(), some(), static_cast<int>(random() % 100)};
+      cut.Charge(term.set, term.clear, term.cost);
+    }
+    const auto total = [&](const auto& is_true) {
+      int sum = 0;
+      for (const Term& term : terms) {
+        if (std::ranges::any_of(term.set, is_true) && !std::ranges::all_of(term.clear, is_true))
+          sum += term.cost;
+      }
+      return sum;
+    };
+    int least = std::numeric_limits<int>::max();
+    for (int bits = 1 << MinCut::kTrue; bits < 1 << kVariables; bits += 4) {
+      least = std::min(least, total([&](int variable) { return (bits >> variable & 1) != 0; }));
+    }
+    const std::vector<bool> solution = cut.Solve();
+    EXPECT_EQ(total([&](int variable) { return solution[variable]; }), least);
+  }
+}
+
+Names PlacedTypes(Stages& stages) {
+  stages.Studied();
+  ChoosePlacement(stages.graph, stages.profile, stages.sources, {}, false);
+  EXPECT_GT(stages.Fitted().Sqnr(), 30);
+  return stages.Types();
+}
+
+TEST(Placement, ConvertsOnlyAtTheEndsAndAroundFloatOperators) {
+  NetBuilder net({2, 64, 12, 12});
+  const std::string y = net.Op("Tanh", {net.Conv(net.Relu(net.Conv("x", {64})), {64})});
+  Stages stages(net.Finish({net.Op("Add", {net.Conv(y, {64}), net.Conv(y, {64})})}),
+                net.Samples(2));
+  EXPECT_THAT(PlacedTypes(stages),
+              ElementsAre("NCHW2NHWC", "Int8Quantize", "Int8ConvRelu", "Int8Conv", "Int8Dequantize",
+                          "Tanh", "Int8Quantize", "Int8Conv", "Int8Conv", "Int8Dequantize",
+                          "Int8Dequantize", "Sum", "NHWC2NCHW"));
+}
+
+TEST(Placement, LeavesThinConvolutionsInFloat) {
+  NetBuilder net({8, 1, 16, 16});
+  Stages stages(net.Finish({net.Relu(net.Conv("x", {.channels = 8, .kernel = 5}))}),
+                net.Samples(1));
+  EXPECT_THAT(PlacedTypes(stages), ElementsAre("Conv", "Relu"));
+  EXPECT_EQ(stages.graph.nodes[0].reason, "int8 would be slower");
+}
+
+TEST(Placement, LeavesALayerThatWouldDoOutsizedHarmInFloat) {
+  NetBuilder net({64, 256});
+  // Each sample has a huge offset, which the first layer cancels.
+  at::Tensor weight = net.Normal({256, 256}) / 16;
+  weight -= weight.mean(1, /*keepdim=*/true);
+  const std::string y =
+      net.Relu(net.Op("FC", {"x", net.Constant(weight), net.Constant(at::zeros(256))}));
+  const Model model = net.Finish({net.FC(y, 256)});
+  std::vector<Batch> samples = net.Samples(4);
+  for (Batch& batch : samples) View(batch["x"]).add_(100 * net.Normal({64, 1}));
+  Stages stages(model, std::move(samples));
+  EXPECT_THAT(PlacedTypes(stages), ElementsAre("FC", "Relu", "Int8Quantize", "Int8FC"));
+  EXPECT_EQ(stages.graph.nodes[0].reason, "int8 would add outsized error");
+}
+
+TEST(Sensitivity, PredictsTheEffectOfNoiseOnTheInput) {
+  NetBuilder net({16, 8, 8, 8});
+  const std::string y = net.Relu(net.BatchNorm(net.Conv("x", {.channels = 8})));
+  const std::string pooled = net.Pool("MaxPool", net.Op("Tanh", {net.Op("Sum", {y, "x"})}), 2, 2);
+  Stages stages(net.Finish({net.FC(pooled, 40)}), net.Samples(2));
+  const auto predicted =
+      stages.Studied().profile.channels[stages.graph.inputs[0]].sensitivity.sum().item<double>();
+
+  constexpr double kDeviation = 1e-3;
+  std::vector<Batch> noisy = net.Samples(2);
+  for (size_t i = 0; i < noisy.size(); ++i)
+    View(noisy[i]["x"]).mul_(kDeviation).add_(View(stages.batches[i]["x"]));
+  const at::Tensor clean = RunNet(stages.model, stages.batches)[0];
+  const auto measured =
+      ((RunNet(stages.model, noisy)[0] - clean).norm() / clean.norm() / kDeviation)
+          .square()
+          .item<double>();
+  EXPECT_NEAR(predicted / measured, 1, 0.25);
+}
+
+}  // namespace
+}  // namespace quantscope::int8
