@@ -39,3 +39,6 @@ dependencies:
   - pillow=11.3.0
   - pytest=8.4.1
   - ruff=0.16.9
+  # The last ONNX for this protobuf. conda-forge's builds need another one.
+  - pip:
+      - onnx==1.12.0

@@ -25,3 +25,12 @@ __all__ = [
     "observe",
     "read_dump",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # On demand, because it needs Caffe2 and ONNX.
+    if name == "from_onnx":
+        from quantscope._onnx import from_onnx
+
+        return from_onnx
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

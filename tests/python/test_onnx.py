@@ -1,0 +1,214 @@
+"""ONNX import, against NumPy and PyTorch's functional operators."""
+
+import numpy as np
+import pytest
+import quantscope
+import torch
+import torch.nn.functional as F
+from caffe2.python import workspace
+
+onnx = pytest.importorskip("onnx")
+helper = pytest.importorskip("onnx.helper")
+numpy_helper = pytest.importorskip("onnx.numpy_helper")
+
+RANDOM = torch.Generator().manual_seed(0)
+X = torch.randn(2, 4, 7, 6, generator=RANDOM) * 4
+W = torch.randn(6, 2, 3, 3, generator=RANDOM)
+C = torch.rand(4, generator=RANDOM) + 0.5
+M = torch.randn(5, 168, generator=RANDOM)
+
+
+def save(path, nodes, constants=None, opset=17):
+    """A model from x to y. Each node is (type, inputs, outputs, attributes)."""
+    graph = helper.make_graph(
+        [
+            helper.make_node(kind, ins.split(","), outs.split(","), **given)
+            for kind, ins, outs, given in nodes
+        ],
+        "net",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", *X.shape[1:]])],
+        [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
+        [numpy_helper.from_array(np.asarray(v), name) for name, v in (constants or {}).items()],
+    )
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), path / "m.onnx"
+    )
+    return path / "m.onnx"
+
+
+def run(init_net, predict_net):
+    workspace.ResetWorkspace()
+    workspace.RunNetOnce(init_net)
+    workspace.FeedBlob("x", X.numpy())
+    workspace.RunNetOnce(predict_net)
+    return workspace.FetchBlob("y")
+
+
+def one(kind, *operands, opset=17, **attributes):
+    """One node on x and constants; None leaves an optional input out."""
+    names = ["" if value is None else f"c{i}" for i, value in enumerate(operands)]
+    constants = {name: value for name, value in zip(names, operands) if name}
+    return [(kind, ",".join(["x", *names]), "y", attributes)], constants, opset
+
+
+def f32(*values):
+    return np.array(values, np.float32).squeeze()
+
+
+POOL = {"kernel_shape": [3, 3], "strides": [2, 2]}
+CASES = {
+    "conv": (
+        one("Conv", W, group=2, pads=[1, 2, 1, 2], dilations=[2, 1]),
+        F.conv2d(X, W, None, 1, (1, 2), (2, 1), 2),
+    ),
+    "conv same": (
+        one("Conv", W, group=2, strides=[2, 2], auto_pad="SAME_UPPER"),
+        F.conv2d(F.pad(X, (0, 1, 1, 1)), W, stride=2, groups=2),
+    ),
+    "conv transpose": (
+        one(
+            "ConvTranspose",
+            W[:4],
+            strides=[2, 2],
+            pads=[1] * 4,
+            output_padding=[1, 1],
+            dilations=[1, 1],
+            group=1,
+        ),
+        F.conv_transpose2d(X, W[:4], None, 2, 1, 1),
+    ),
+    "max pool": (one("MaxPool", **POOL, ceil_mode=0, dilations=[1, 1]), F.max_pool2d(X, 3, 2)),
+    "max pool ceil": (
+        one("MaxPool", **POOL, ceil_mode=1, pads=[1] * 4),
+        F.max_pool2d(X, 3, 2, 1, ceil_mode=True),
+    ),
+    "average": (
+        one("AveragePool", **POOL, pads=[1] * 4),
+        F.avg_pool2d(X, 3, 2, 1, count_include_pad=False),
+    ),
+    "average with pad": (
+        one("AveragePool", **POOL, pads=[1] * 4, count_include_pad=1),
+        F.avg_pool2d(X, 3, 2, 1),
+    ),
+    "global max": (one("GlobalMaxPool"), X.amax((2, 3), True)),
+    "batch norm": (
+        one("BatchNormalization", C, -C, C / 2, C * 2, epsilon=0.1, training_mode=0),
+        F.batch_norm(X, C / 2, C * 2, C, -C, eps=0.1),
+    ),
+    "instance norm": (one("InstanceNormalization", C, -C), F.instance_norm(X, weight=C, bias=-C)),
+    "lrn": (one("LRN", size=3), F.local_response_norm(X, 3)),
+    "relu6": (one("Clip", f32(0), f32(6)), X.clamp(0, 6)),
+    "clip above": (one("Clip", None, f32(1)), X.clamp(max=1)),
+    "old clip": (one("Clip", min=0.0, max=6.0, opset=9), X.clamp(0, 6)),
+    "softmax": (one("Softmax"), X.softmax(-1)),
+    "softmax of channels": (one("Softmax", axis=1), X.softmax(1)),
+    "old softmax": (one("Softmax", opset=11), X.flatten(1).softmax(1).view_as(X)),
+    "log softmax": (one("LogSoftmax", axis=2), X.log_softmax(2)),
+    "mean": (one("ReduceMean", [-1, -2], opset=18), X.mean((2, 3), True)),
+    "sum": (one("ReduceSum", [1], keepdims=0), X.sum(1)),
+    "reduce max": (one("ReduceMax", axes=[2]), X.amax(2, True)),
+    "reduce min": (one("ReduceMin", axes=[-1], keepdims=0), X.amin(3)),
+    "reshape": (one("Reshape", [-1, 28, 6], allowzero=1), X.view(2, 28, 6)),
+    "flatten": (one("Flatten", axis=-1), X.view(-1, 6)),
+    "unsqueeze": (one("Unsqueeze", [-1]), X[..., None]),
+    "transpose": (one("Transpose", perm=[0, 3, 1, 2]), X.permute(0, 3, 1, 2)),
+    "slice": (one("Slice", [1, -3], [3, 2**63 - 1], [1, -1], [1, 1]), X[:, 1:3, :, -3:]),
+    "gather": (one("Gather", [3, 0], axis=1), X[:, [3, 0]]),
+    "pad": (
+        one("Pad", [0, 0, 1, 2, 0, 0, 3, 0], f32(5), mode="constant"),
+        F.pad(X, (2, 0, 1, 3), value=5),
+    ),
+    "reflect": (
+        one("Pad", [0, 0, 1, 2, 0, 0, 3, 0], mode="reflect"),
+        F.pad(X, (2, 0, 1, 3), "reflect"),
+    ),
+    "resize": (
+        one("Resize", None, f32(1, 1, 2, 3), mode="nearest"),
+        F.interpolate(X, scale_factor=(2, 3)),
+    ),
+    "prelu": (one("PRelu", C.view(4, 1, 1)), F.prelu(X, C)),
+    "broadcast": (one("Div", C.view(4, 1, 1)), X / C.view(4, 1, 1)),
+    "matmul": (one("MatMul", W.flatten(1)), X @ W.flatten(1)),
+    "dropout": (one("Dropout", f32(0.5)), X),
+    "leaky": (one("LeakyRelu"), F.leaky_relu(X)),
+    "elu": (one("Elu", alpha=0.5), F.elu(X, 0.5)),
+    "gelu": (one("Gelu", opset=20), F.gelu(X)),
+    "hard sigmoid": (one("HardSigmoid"), (0.2 * X + 0.5).clamp(0, 1)),
+    "hard swish": (one("HardSwish"), F.hardswish(X)),
+    "gemm": (
+        (
+            [("Flatten", "x", "f", {}), ("Gemm", "f,m,b", "y", {"transB": 1, "alpha": 0.5})],
+            {"m": M, "b": M[:, 0]},
+            17,
+        ),
+        0.5 * X.flatten(1) @ M.T + M[:, 0],
+    ),
+    "gemm without bias": (
+        ([("Flatten", "x", "f", {}), ("Gemm", "f,m", "y", {})], {"m": M.T}, 17),
+        X.flatten(1) @ M.T,
+    ),
+    "split and concat": (
+        (
+            [("Split", "x,s", "a,b", {"axis": 1}), ("Concat", "b,a", "y", {"axis": -3})],
+            {"s": [1, 3]},
+            17,
+        ),
+        X.roll(-1, 1),
+    ),
+    "equal split": (
+        ([("Split", "x", "a,b", {"num_outputs": 2}), ("Sub", "a,b", "y", {})], {}, 18),
+        X[:1] - X[1:],
+    ),
+    "computed shape": (
+        (
+            [
+                ("Shape", "x", "s", {}),
+                ("Constant", "", "zero", {"value": numpy_helper.from_array(np.array(0))}),
+                ("Gather", "s,zero", "n", {}),
+                ("Unsqueeze", "n,first", "u", {}),
+                ("Concat", "u,rest", "to", {"axis": 0}),
+                ("Reshape", "x,to", "y", {}),
+            ],
+            {"first": [0], "rest": [-1]},
+            17,
+        ),
+        X.flatten(1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_computes_what_onnx_specifies(name, tmp_path):
+    model, expected = CASES[name]
+    actual = run(*quantscope.from_onnx(save(tmp_path, *model)))
+    assert actual.shape == expected.shape
+    np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_one_error_lists_all_that_cannot_be_taken(tmp_path):
+    nodes = [
+        ("Einsum", "x", "a", {"equation": "abcd->abcd"}),
+        ("Einsum", "a", "b", {"equation": "abcd->abcd"}),
+        ("MaxPool", "b", "c", {**POOL, "dilations": [2, 2]}),
+        ("Resize", "c,,s", "d", {"mode": "linear"}),
+        ("Clip", "d,a", "y", {}),
+    ]
+    with pytest.raises(ValueError) as raised:
+        quantscope.from_onnx(save(tmp_path, nodes, {"s": f32(1, 1, 2, 2)}, opset=99))
+    message = str(raised.value)
+    assert "\n" not in message
+    for part in (
+        "opset 99",
+        "Einsum ('a' and 1 more)",
+        "dilations=[2, 2]",
+        "mode=linear",
+        "min computed",
+    ):
+        assert part in message
+
+
+@pytest.mark.parametrize("content", [b"", b"not a model"])
+def test_refuses_other_files(content, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(content)
+    with pytest.raises(ValueError, match="not an ONNX model"):
+        quantscope.from_onnx(tmp_path / "m.onnx")
