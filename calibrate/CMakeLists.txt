@@ -20,13 +20,15 @@ if(NOT TARGET quantscope::caffe2)
 endif()
 
 find_package(indicators REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
-set(feeding_sources calibration.cc model.cc runner.cc sample_files.cc sample_reservoir.cc)
+set(feeding_sources
+  calibration.cc gatherer.cc model.cc parallel.cc runner.cc sample_files.cc sample_reservoir.cc)
 quantscope_library(calibrate array_file.cc npy.cc shard.cc ${feeding_sources})
 target_link_libraries(quantscope_calibrate
   PUBLIC quantscope::observers quantscope::report
-  PRIVATE ${ZIP_LIBRARY})
+  PRIVATE OpenMP::OpenMP_CXX ${ZIP_LIBRARY})
 # Files of one group are compiled as one, and so share the cost of Caffe2's headers.
 set_target_properties(quantscope_calibrate PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${feeding_sources} PROPERTIES UNITY_GROUP feeding)

@@ -1,15 +1,11 @@
 #include "calibrate/calibration.h"
 
-#include <fmt/ranges.h>
-
 #include <list>
-#include <ranges>
 
+#include "calibrate/gatherer.h"
 #include "calibrate/report.h"
-#include "calibrate/runner.h"
 #include "calibrate/sample_reservoir.h"
 #include "observers/net_layout.h"
-#include "observers/observation.h"
 #include "observers/range_matching.h"
 #include "quant/dump_file.h"
 #include "quant/fail.h"
@@ -47,35 +43,6 @@ Dump ReadDumpOf(const caffe2::NetDef& net, const fs::path& path) {
   return dump;
 }
 
-// Runs the net under observation. The first batch says which blobs are its inputs.
-class Gatherer {
- public:
-  Gatherer(const Model& model, const Batch& first)
-      : runner_(model), inputs_(Names(first)), observation_({.inputs = inputs_}) {
-    runner_.CheckNames(first);
-    observation_.Attach(runner_.net());
-  }
-
-  void Run(const Batch& batch) {
-    if (Names(batch) != inputs_) {
-      Fail("a batch has the inputs {}, after one with {}", Names(batch), inputs_);
-    }
-    runner_.Run(batch);
-  }
-
-  Dump Finish() const { return observation_.Snapshot(); }
-
- private:
-  static std::vector<std::string> Names(const Batch& batch) {
-    const auto names = std::views::keys(batch);
-    return {names.begin(), names.end()};
-  }
-
-  Runner runner_;
-  std::vector<std::string> inputs_;
-  Observation observation_;
-};
-
 void Gather(const Model& model, const BatchSource& batches, const CalibrationOptions& options,
             Calibration& result, SampleReservoir& reservoir) {
   const bool observes = options.histograms.empty();
@@ -85,7 +52,7 @@ void Gather(const Model& model, const BatchSource& batches, const CalibrationOpt
   while (std::optional<Batch> batch = batches()) {
     if (observes && !gatherer) gatherer.emplace(model, *batch);
     if (!options.shard.value_or(Shard()).Holds(index++)) continue;
-    if (observes) gatherer->Run(*batch);
+    if (observes) gatherer->Add(*batch);
     result.samples += SampleCount(*batch);
     if (options.int8 && !options.shard) reservoir.Offer(std::move(*batch));
   }

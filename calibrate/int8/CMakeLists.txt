@@ -3,7 +3,7 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 add_library(quantscope_int8 OBJECT
   compare.cc convert.cc cost.cc engine.cc equalize.cc fit.cc graph.cc grid.cc import.cc init_net.cc
-  lane.cc layout.cc lower.cc min_cut.cc parallel.cc patches.cc placement.cc plan.cc profile.cc
+  lane.cc layout.cc lower.cc min_cut.cc patches.cc placement.cc plan.cc profile.cc
   ranges.cc recognize.cc rounding.cc samples.cc sensitivity.cc simplify.cc strands.cc traits.cc user_net.cc
   window.cc)
 target_include_directories(quantscope_int8 PRIVATE ${PROJECT_SOURCE_DIR})

@@ -8,10 +8,10 @@
 #include "calibrate/int8/import.h"
 #include "calibrate/int8/init_net.h"
 #include "calibrate/int8/operators.h"
-#include "calibrate/int8/parallel.h"
 #include "calibrate/int8/plan.h"
 #include "calibrate/int8/samples.h"
 #include "calibrate/int8/user_net.h"
+#include "calibrate/parallel.h"
 #include "calibrate/runner.h"
 #include "quant/fail.h"
 

@@ -4,8 +4,8 @@
 
 #include "calibrate/int8/grid.h"
 #include "calibrate/int8/layout.h"
-#include "calibrate/int8/parallel.h"
 #include "calibrate/int8/strands.h"
+#include "calibrate/parallel.h"
 
 namespace quantscope::int8 {
 namespace {

@@ -8,9 +8,9 @@
 #include "calibrate/int8/grid.h"
 #include "calibrate/int8/init_net.h"
 #include "calibrate/int8/layout.h"
-#include "calibrate/int8/parallel.h"
 #include "calibrate/int8/patches.h"
 #include "calibrate/int8/rounding.h"
+#include "calibrate/parallel.h"
 
 namespace quantscope::int8 {
 namespace {

@@ -3,7 +3,7 @@
 #include <ATen/ATen.h>
 
 #include "caffe2/core/operator.h"
-#include "calibrate/int8/parallel.h"
+#include "calibrate/parallel.h"
 #include "quant/fail.h"
 
 namespace quantscope::int8 {

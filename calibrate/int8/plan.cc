@@ -6,9 +6,9 @@
 #include "calibrate/int8/equalize.h"
 #include "calibrate/int8/grid.h"
 #include "calibrate/int8/import.h"
-#include "calibrate/int8/parallel.h"
 #include "calibrate/int8/placement.h"
 #include "calibrate/int8/simplify.h"
+#include "calibrate/parallel.h"
 
 namespace quantscope::int8 {
 namespace {

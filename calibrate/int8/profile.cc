@@ -6,9 +6,9 @@
 #include <random>
 
 #include "calibrate/int8/layout.h"
-#include "calibrate/int8/parallel.h"
 #include "calibrate/int8/samples.h"
 #include "calibrate/int8/sensitivity.h"
+#include "calibrate/parallel.h"
 
 namespace quantscope::int8 {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "calibrate/int8/disjoint_sets.h"
 #include "calibrate/int8/engine.h"
-#include "calibrate/int8/parallel.h"
+#include "calibrate/parallel.h"
 
 namespace quantscope::int8 {
 namespace {

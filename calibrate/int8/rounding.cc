@@ -4,7 +4,7 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include "calibrate/int8/engine.h"
-#include "calibrate/int8/parallel.h"
+#include "calibrate/parallel.h"
 #include "quant/fail.h"
 
 namespace quantscope::int8 {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kPartValues = 1 << 18;  // One photo.
 constexpr size_t kPartsPerJudge = 4;
-constexpr double kPassNanoseconds = 2e9;  // For one float pass, unless that is too few samples.
+constexpr double kPassNanoseconds = 1e9;  // For one float pass, unless that is too few samples.
 constexpr double kLeastSamples = 32;
 constexpr double kTensorBytes = 256e6;  // One tensor, over all the parts.
 constexpr double kOperatorSetupNanoseconds = 30e3;

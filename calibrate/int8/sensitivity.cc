@@ -5,7 +5,7 @@
 
 #include "caffe2/core/operator_gradient.h"
 #include "calibrate/int8/layout.h"
-#include "calibrate/int8/parallel.h"
+#include "calibrate/parallel.h"
 
 namespace quantscope::int8 {
 namespace {

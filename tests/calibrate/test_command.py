@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 import quantscope
 from caffe2.proto import caffe2_pb2
 from caffe2.python import core, workspace
@@ -64,6 +65,7 @@ def test_the_command_python_and_a_saved_dump_all_give_the_same_files(
 
 def test_histograms_are_those_of_the_nets_own_outputs(command, example, images, tmp_path):
     command.gather("data.npz", "--batch_size=7")
+    torch.set_num_threads(1)  # BLAS rounds differently on more.
     workspace.ResetWorkspace()
     workspace.RunNetOnce(read_net(example / "init_net.pb"))
     expected = {"image": quantscope.Histogram(), "logits": quantscope.Histogram()}
@@ -75,6 +77,15 @@ def test_histograms_are_those_of_the_nets_own_outputs(command, example, images, 
     dump = quantscope.read_dump(tmp_path / "out" / "histograms.json")
     assert dump.runs == 4
     assert {blob: dump[blob] for blob in expected} == expected
+
+
+def test_the_number_of_cores_changes_no_byte(command, images, tmp_path, monkeypatch):
+    np.save(tmp_path / "many.npy", np.concatenate([images * gain for gain in range(1, 14)]))
+    dumps = set()
+    for threads in "123":
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        dumps.add(command.gather("many.npy"))
+    assert len(dumps) == 1
 
 
 def test_samples_as_people_save_them(command, images, tmp_path):

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "calibrate/int8/lane.h"
-#include "calibrate/int8/parallel.h"
+#include "calibrate/parallel.h"
 
 namespace quantscope::int8 {
 namespace {

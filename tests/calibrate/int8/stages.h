@@ -4,8 +4,8 @@
 #include "calibrate/int8/fit.h"
 #include "calibrate/int8/import.h"
 #include "calibrate/int8/init_net.h"
-#include "calibrate/int8/parallel.h"
 #include "calibrate/int8/plan.h"
+#include "calibrate/parallel.h"
 #include "tests/calibrate/int8/net_builder.h"
 
 namespace quantscope::int8 {

@@ -1,4 +1,4 @@
-#include "calibrate/int8/parallel.h"
+#include "calibrate/parallel.h"
 
 #include <ATen/Parallel.h>
 #include <omp.h>
@@ -11,17 +11,14 @@
 // Weak, because Caffe2 can be built on another BLAS.
 extern "C" [[gnu::weak]] int MKL_Set_Num_Threads_Local(int threads);
 
-namespace quantscope::int8 {
-namespace {
+namespace quantscope {
 
 // Caffe2 sets OpenMP's own default to one thread.
-int Workers() {
+int WorkerCount() {
   const char* setting = std::getenv("OMP_NUM_THREADS");
   const auto wanted = setting ? std::strtol(setting, nullptr, 10) : 0;
   return wanted > 0 ? static_cast<int>(wanted) : omp_get_num_procs();
 }
-
-}  // namespace
 
 SerialLibraries::SerialLibraries() : openmp_threads_(omp_get_max_threads()) {
   at::get_num_threads();  // ATen's first use on a thread would otherwise undo what follows.
@@ -36,7 +33,7 @@ SerialLibraries::~SerialLibraries() {
 
 void ParallelFor(size_t count, const std::function<void(size_t)>& body) {
   std::vector<std::exception_ptr> failures(count);
-#pragma omp parallel num_threads(Workers()) if (count > 1 && !omp_in_parallel())
+#pragma omp parallel num_threads(WorkerCount()) if (count > 1 && !omp_in_parallel())
   {
     const SerialLibraries serial;
 #pragma omp for schedule(dynamic)
@@ -53,4 +50,4 @@ void ParallelFor(size_t count, const std::function<void(size_t)>& body) {
   }
 }
 
-}  // namespace quantscope::int8
+}  // namespace quantscope

@@ -1,13 +1,13 @@
 // Threads without effect on the result.
 //
-// BLAS rounds differently with each thread count, so the libraries run on one thread, and the
-// conversion spreads work over cores itself, in parts that do not depend on how many there are.
+// BLAS rounds differently with each thread count, so the libraries run on one thread, and
+// calibration spreads work over cores itself, in parts that do not depend on how many there are.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 
-namespace quantscope::int8 {
+namespace quantscope {
 
 // While it lives, Caffe2, ATen, MKL and oneDNN start no threads from this one.
 class SerialLibraries {
@@ -22,8 +22,10 @@ class SerialLibraries {
   int mkl_threads_ = 0;
 };
 
-// Runs `body` for 0 .. count - 1 on OMP_NUM_THREADS threads, or else on every core, and rethrows
-// the exception of the lowest index.
+// OMP_NUM_THREADS, or else the number of cores.
+int WorkerCount();
+
+// Runs `body` for 0 .. count - 1 on the workers, and rethrows the exception of the lowest index.
 void ParallelFor(size_t count, const std::function<void(size_t)>& body);
 
-}  // namespace quantscope::int8
+}  // namespace quantscope
