@@ -298,16 +298,16 @@ def _with_shapes(model: onnx.ModelProto) -> onnx.GraphProto:
         return light
 
 
-def _fill(name: str, tensor: onnx.TensorProto) -> caffe2_pb2.OperatorDef:
+def _add_fill(net: caffe2_pb2.NetDef, name: str, tensor: onnx.TensorProto) -> None:
     if tensor.data_type != onnx.TensorProto.FLOAT:
-        return Caffe2Backend._create_tensor_filling_op(tensor, name)
-    op = caffe2_pb2.OperatorDef(type="GivenTensorFill", output=[name])
+        net.op.append(Caffe2Backend._create_tensor_filling_op(tensor, name))
+        return
+    op = net.op.add(type="GivenTensorFill", output=[name])
     op.arg.add(name="shape", ints=tensor.dims)
     # On the wire, packed floats are bytes under another tag. That spares a Python object each.
     as_bytes = caffe2_pb2.Argument(s=numpy_helper.to_array(tensor).tobytes()).SerializeToString()
     floats_tag = caffe2_pb2.Argument.FLOATS_FIELD_NUMBER << 3 | 2
     op.arg.add(name="values").MergeFromString(bytes([floats_tag]) + as_bytes[1:])
-    return op
 
 
 def from_onnx(path: str | os.PathLike[str]) -> tuple[caffe2_pb2.NetDef, caffe2_pb2.NetDef]:
@@ -346,7 +346,8 @@ def from_onnx(path: str | os.PathLike[str]) -> tuple[caffe2_pb2.NetDef, caffe2_p
     inputs = [info.name for info in model.graph.input if info.name not in translator.constants]
     name = model.graph.name or "onnx"
     init_net = caffe2_pb2.NetDef(name=f"{name}_init")
-    init_net.op.extend(_fill(*weight) for weight in weights.items())
+    for blob, tensor in weights.items():
+        _add_fill(init_net, blob, tensor)
     predict_net = caffe2_pb2.NetDef(
         name=name, op=translator.ops, external_input=[*inputs, *weights], external_output=outputs
     )

@@ -176,6 +176,15 @@ CASES = {
     ),
 }
 
+UNARY = "Abs Ceil Cos Erf Exp Floor Log Neg Reciprocal Relu Sigmoid Sin Sqrt Tanh"
+for kind in UNARY.split():
+    CASES[kind] = one(kind), getattr(torch, kind.lower())(X)
+for kind, expected in {"Softplus": F.softplus(X), "Softsign": F.softsign(X)}.items():
+    CASES[kind] = one(kind), expected
+for kind, combine in {"Max": torch.maximum, "Min": torch.minimum, "Sum": torch.add}.items():
+    CASES[kind] = one(kind, X.flip(0)), combine(X, X.flip(0))
+CASES["cast"] = one("Cast", to=onnx.TensorProto.INT32), X.int()
+
 
 @pytest.mark.parametrize("name", CASES)
 def test_computes_what_onnx_specifies(name, tmp_path):
@@ -183,6 +192,27 @@ def test_computes_what_onnx_specifies(name, tmp_path):
     actual = run(*quantscope.from_onnx(save(tmp_path, *model)))
     assert actual.shape == expected.shape
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_an_imported_net_calibrates(tmp_path):
+    random = torch.Generator().manual_seed(1)
+    shapes = {"w": (64, 4, 1, 1), "v": (64, 64, 3, 3), "m": (10, 64), "b": (10,)}
+    nodes = [
+        ("Conv", "x,w", "a", {}),
+        ("Clip", "a,zero,six", "r", {}),
+        ("Conv", "r,v", "c", {"pads": [1] * 4}),
+        ("GlobalAveragePool", "c", "p", {"name": "/GlobalAveragePool"}),
+        ("Flatten", "p", "f", {}),
+        ("Gemm", "f,m,b", "y", {"transB": 1}),
+    ]
+    weights = {name: torch.randn(shape, generator=random) / 4 for name, shape in shapes.items()}
+    nets = quantscope.from_onnx(save(tmp_path, nodes, {**weights, "zero": f32(0), "six": f32(6)}))
+    batches = (4 * torch.randn(16, *X.shape[1:], generator=random).numpy() for _ in range(8))
+    result = quantscope.calibrate(*nets, batches)
+    assert "Int8Conv" in [op.type for op in result.predict_net.op]
+    expected = run(*nets)
+    error = run(result.init_net, result.predict_net) - expected
+    assert np.linalg.norm(error) < 0.02 * np.linalg.norm(expected)
 
 
 def test_one_error_lists_all_that_cannot_be_taken(tmp_path):
