@@ -61,7 +61,7 @@ Comparison Compare(std::span<const Outputs> expected, std::span<const Outputs> a
   };
   const bool has_floats = std::ranges::any_of(expected[0], is_float);
   for (size_t output = 0; output < expected[0].size(); ++output) {
-    if (has_floats && !is_float(expected[0][output])) continue;
+    if (!expected[0][output].defined() || (has_floats && !is_float(expected[0][output]))) continue;
     Powers powers;
     for (size_t batch = 0; batch < expected.size(); ++batch) {
       if (Comparable(expected[batch][output], actual[batch][output])) {

@@ -32,6 +32,25 @@ Model ForInference(Model model) {
   return model;
 }
 
+// A view of what the init net made, without the blobs that runs will add. It has its own copy of
+// whatever they will change.
+std::unique_ptr<caffe2::Workspace> Initialized(Runner& fresh) {
+  const caffe2::Workspace& source = fresh.workspace();
+  std::unordered_map<std::string, std::string> filled;
+  for (const std::string& name : source.Blobs()) {
+    if (source.GetBlob(name)->GetRaw()) filled[name] = name;
+  }
+  std::vector<std::string> state;
+  for (const auto& op : fresh.net().debug_def().op()) {
+    for (const std::string& name : op.output()) {
+      if (TensorIn(source.GetBlob(name)) && filled.erase(name) > 0) state.push_back(name);
+    }
+  }
+  auto view = std::make_unique<caffe2::Workspace>(&source, filled);
+  CopyTensors(state, source, *view);
+  return view;
+}
+
 // The weights are fitted under the first, and the others then get their chance.
 std::vector<ChooseOptions> RangeMethods(const Int8Options& options, const Dump& histograms) {
   if (options.method) return {{.method = *options.method, .percentile = options.percentile}};
@@ -73,33 +92,31 @@ class Converter {
         options_(options),
         excluded_(MatchLayers(model.predict_net, options.float_layers)),
         original_(ForInference(model)),
+        weights_(Initialized(original_)),
         samples_(SplitSamples(batches, original_)),
         batch_size_(std::ranges::max(batches | std::views::transform(SampleCount))),
-        graph_(Import(original_.net().debug_def(), samples_.typical)),
-        weights_(&original_.workspace()) {}
+        graph_(Import(original_.net().debug_def(), samples_.typical)) {}
 
   Int8Conversion Convert(const Dump& histograms) {
     const std::vector<ChooseOptions> methods = RangeMethods(options_, histograms);
     methods[0].Validate();
     RangeSources sources{.overrides = ResolveRanges(graph_, options_)};
 
-    Normalize(graph_, weights_, samples_.typical);
+    Normalize(graph_, *weights_, samples_.typical);
     SelectSamples(graph_, samples_);
-    const std::vector<Outputs> expected =
-        RunGraph(graph_, Lower(graph_), weights_, samples_.judging);
-    RequireSame(original_, expected, "the simplified float net");
+    const std::vector<Outputs> expected = RunInFloat();
 
     MarkCandidates(graph_, excluded_);
-    Profile profile = Study(graph_, weights_, samples_.fitting, histograms, sources);
+    Profile profile = Study(graph_, *weights_, samples_.fitting, histograms, sources);
     ChoosePlacement(graph_, profile, sources, methods[0], options_.vnni_only);
     const std::vector<QuantParams> params =
         Prepare(graph_, profile, sources, methods[0], options_.vnni_only);
-    FitWeights(graph_, profile, params, samples_.fitting, weights_);
+    FitWeights(graph_, profile, params, samples_.fitting, *weights_);
 
     std::vector<Trial> trials;
     for (const ChooseOptions& method : methods) {
       Trial& trial = trials.emplace_back(method.method, ChooseParams(graph_, sources, method));
-      trial.outputs = RunFitted(graph_, trial.params, samples_.judging, weights_);
+      trial.outputs = RunFitted(graph_, trial.params, samples_.judging, *weights_);
       trial.comparison = Compare(expected, trial.outputs);
     }
     return Finish(*std::ranges::max_element(
@@ -118,6 +135,14 @@ class Converter {
     runner.Run(samples_.judging[0]);
     const Outputs reference = CopyOutputs(graph_, runner.workspace());
     Require(Compare({&reference, 1}, outputs.first(1)), kSameDecibels, net);
+  }
+
+  std::vector<Outputs> RunInFloat() {
+    const Program program = Lower(graph_);
+    std::vector<Outputs> outputs = RunGraph(graph_, program, *weights_, samples_.judging);
+    CopyTensors(program.state, *weights_, original_.workspace());
+    RequireSame(original_, outputs, "the simplified float net");
+    return outputs;
   }
 
   std::vector<std::string> Warnings(const Comparison& comparison) const {
@@ -160,10 +185,10 @@ class Converter {
   const Int8Options& options_;
   const std::vector<bool> excluded_;
   Runner original_;
+  const std::unique_ptr<caffe2::Workspace> weights_;
   Samples samples_;
   const int64_t batch_size_;
   Graph graph_;
-  caffe2::Workspace weights_;
 };
 
 }  // namespace

@@ -49,6 +49,8 @@ struct Value {
   // The blob is used by name (in a subnet, in place, or across runs), so its writes keep that name
   // and the operators around it are left alone.
   bool frozen = false;
+  // False for a score such as accuracy, which one changed label moves too much to judge a net by.
+  bool judged = true;
   bool is_float = false;
   std::vector<int64_t> dims;
   int channel_axis = kNone;

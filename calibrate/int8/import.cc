@@ -93,6 +93,8 @@ class Importer {
     node.op.clear_control_input();
     for (const auto& blob : op.input()) node.inputs.push_back(Read(blob));
     for (const auto& blob : op.output()) node.outputs.push_back(Define({blob, ++writes_[blob]}));
+    for (const ValueId value : node.outputs)
+      graph_.values[value].judged = !op.type().ends_with("Accuracy");
     graph_.nodes.push_back(std::move(node));
   }
 

@@ -32,6 +32,14 @@ void RunOperator(const caffe2::OperatorDef& op, caffe2::Workspace& workspace) {
        op.output().empty() ? "" : op.output(0), problem);
 }
 
+void CopyTensors(std::span<const std::string> names, const caffe2::Workspace& from,
+                 caffe2::Workspace& to) {
+  for (const std::string& name : names) {
+    const caffe2::Tensor* tensor = from.HasBlob(name) ? TensorIn(from.GetBlob(name)) : nullptr;
+    if (tensor) caffe2::BlobSetTensor(to.CreateLocalBlob(name), tensor->Clone());
+  }
+}
+
 void LoadConstants(const Program& program, caffe2::Workspace& workspace) {
   for (const auto& [name, tensor] : program.constants) {
     caffe2::BlobSetTensor(workspace.CreateLocalBlob(name), caffe2::Tensor(tensor));
@@ -43,21 +51,14 @@ Outputs CopyOutputs(const Graph& graph, const caffe2::Workspace& workspace) {
   for (const ValueId value : graph.outputs) {
     const caffe2::Tensor* tensor = TensorIn(workspace.GetBlob(graph.values[value].name));
     const bool numeric = tensor && tensor->dtype_initialized() && tensor->dtype().isScalarType();
-    outputs.push_back(numeric ? View(*tensor).clone() : at::Tensor());
+    outputs.push_back(numeric && graph.values[value].judged ? View(*tensor).clone() : at::Tensor());
   }
   return outputs;
 }
 
 Lane::Lane(const caffe2::Workspace& weights, const Program& program, const Batch& batch)
     : workspace_(&weights) {
-  for (const std::string& name : program.state) {
-    const caffe2::Blob* shared = weights.HasBlob(name) ? weights.GetBlob(name) : nullptr;
-    if (const caffe2::Tensor* tensor = TensorIn(shared)) {
-      caffe2::BlobSetTensor(workspace_.CreateLocalBlob(name), tensor->Clone());
-    } else if (!shared || !shared->GetRaw()) {
-      workspace_.CreateLocalBlob(name);
-    }
-  }
+  CopyTensors(program.state, weights, workspace_);
   for (const auto& [name, tensor] : batch) {
     caffe2::BlobSetTensor(workspace_.CreateLocalBlob(name), tensor.Clone());
   }

@@ -22,10 +22,14 @@ at::Tensor View(const caffe2::Tensor& tensor);
 // Runs the operator, writing to `workspace` and never to its parent. Throws Error.
 void RunOperator(const caffe2::OperatorDef& op, caffe2::Workspace& workspace);
 
+// Gives `to` its own copy of those of the named blobs that are tensors in `from`.
+void CopyTensors(std::span<const std::string> names, const caffe2::Workspace& from,
+                 caffe2::Workspace& to);
+
 // Shares the program's float weights with `workspace`.
 void LoadConstants(const Program& program, caffe2::Workspace& workspace);
 
-// Copies of a net's outputs for one batch; undefined where an output is not a numeric tensor.
+// Copies of a net's outputs for one batch; undefined where an output is not numeric or not judged.
 using Outputs = std::vector<at::Tensor>;
 Outputs CopyOutputs(const Graph& graph, const caffe2::Workspace& workspace);
 

@@ -9,7 +9,8 @@
 
 namespace quantscope::int8 {
 
-// Simplifies the float graph. `weights` is a child of the workspace in which the init net ran.
+// Simplifies the float graph. `weights` holds what the init net made, and gains the hoisted
+// constants.
 void Normalize(Graph& graph, caffe2::Workspace& weights, const Batch& sample);
 
 // Marks as int8 every node that the engine can run and the user has not `excluded` (by operator).

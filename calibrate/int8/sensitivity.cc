@@ -19,7 +19,9 @@ class BackwardPass {
  public:
   BackwardPass(const Graph& graph, Lane& lane, uint64_t seed)
       : graph_(graph), lane_(lane), random_(at::detail::createCPUGenerator(seed)) {
-    for (const ValueId id : graph.outputs) AddRandom(graph.values[id].name, 1);
+    for (const ValueId id : graph.outputs) {
+      if (graph.values[id].judged) AddRandom(graph.values[id].name, 1);
+    }
   }
 
   // Undefined where the blob has no effect on the outputs.

@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-import torch
 import quantscope
+import torch
 from caffe2.proto import caffe2_pb2
 from caffe2.python import core, workspace
 

@@ -48,6 +48,18 @@ TEST(Import, InfersOutputsButNotByProducts) {
   EXPECT_THAT(result.predict_net.external_output(), testing::ElementsAreArray(outputs));
 }
 
+TEST(Import, DoesNotJudgeANetByItsAccuracyOutput) {
+  NetBuilder net({4, 6});
+  const std::string scores = net.FC("x", 3);
+  const std::string labels = net.Op("ConstantFill", {}, {Arg("dtype", 2), Arg("shape", Ints{4})});
+  Stages stages(net.Finish({scores, net.Op("Accuracy", {scores, labels})}), net.Samples(1));
+  stages.Normalized();
+  const Outputs outputs =
+      RunGraph(stages.graph, Lower(stages.graph), stages.weights, stages.batches)[0];
+  EXPECT_TRUE(outputs[0].defined());
+  EXPECT_FALSE(outputs[1].defined());
+}
+
 TEST(Import, ReturnsAResultInTheInputsBlob) {
   NetBuilder net(kImages);
   net.Relu(net.Op("Copy", {net.Conv("x")}, {}, {"x"}));

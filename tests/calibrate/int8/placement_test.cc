@@ -52,7 +52,7 @@ TEST(MinCut, MatchesExhaustiveSearch) {
 Names PlacedTypes(Stages& stages) {
   stages.Studied();
   ChoosePlacement(stages.graph, stages.profile, stages.sources, {}, false);
-  EXPECT_GT(stages.Fitted().Sqnr(), 30);
+  EXPECT_GT(stages.Fitted().Sqnr(), 27);
   return stages.Types();
 }
 

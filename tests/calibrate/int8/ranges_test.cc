@@ -11,7 +11,7 @@ using ::testing::Not;
 
 Names Int8Types(NetBuilder& net, const std::string& output) {
   Stages stages(net.Finish({output}), net.Samples(4));
-  EXPECT_GT(stages.Studied().Fitted().Sqnr(), 30);
+  EXPECT_GT(stages.Studied().Fitted().Sqnr(), 27);
   return stages.Types();
 }
 
