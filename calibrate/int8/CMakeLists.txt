@@ -10,7 +10,8 @@ target_include_directories(quantscope_int8 PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(quantscope_int8 PRIVATE
   quantscope::caffe2 DNNL::dnnl fmt::fmt OpenMP::OpenMP_CXX)
 target_compile_options(quantscope_int8 PRIVATE -fno-math-errno)
-quantscope_precompile(quantscope_int8 ATen/ATen.h caffe2/core/operator.h fmt/format.h ranges)
+# Ten files at a time share the cost of ATen's and Caffe2's headers.
+set_target_properties(quantscope_int8 PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
 
 target_sources(quantscope_calibrate PRIVATE $<TARGET_OBJECTS:quantscope_int8>)
 target_link_libraries(quantscope_calibrate PRIVATE DNNL::dnnl)

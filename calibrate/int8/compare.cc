@@ -1,6 +1,6 @@
 #include "calibrate/int8/compare.h"
 
-#include <ATen/ATen.h>
+#include "calibrate/int8/aten.h"
 
 namespace quantscope::int8 {
 namespace {

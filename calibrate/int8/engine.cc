@@ -1,7 +1,6 @@
 #include "calibrate/int8/engine.h"
 
-#include <ATen/ATen.h>
-
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/operators.h"
 
 namespace quantscope::int8 {

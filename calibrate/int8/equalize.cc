@@ -1,7 +1,6 @@
 #include "calibrate/int8/equalize.h"
 
-#include <ATen/ATen.h>
-
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/grid.h"
 #include "calibrate/int8/layout.h"
 #include "calibrate/int8/strands.h"

@@ -1,10 +1,9 @@
 #include "calibrate/int8/fit.h"
 
-#include <ATen/ATen.h>
-
 #include <deque>
 
 #include "caffe2/core/tensor_int8.h"
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/grid.h"
 #include "calibrate/int8/init_net.h"
 #include "calibrate/int8/layout.h"

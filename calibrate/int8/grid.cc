@@ -1,9 +1,8 @@
 #include "calibrate/int8/grid.h"
 
-#include <ATen/ATen.h>
-
 #include <array>
 
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/engine.h"
 #include "calibrate/int8/layout.h"
 

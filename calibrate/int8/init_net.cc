@@ -1,9 +1,8 @@
 #include "calibrate/int8/init_net.h"
 
-#include <ATen/ATen.h>
-
 #include <ranges>
 
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/layout.h"
 #include "calibrate/int8/operators.h"
 

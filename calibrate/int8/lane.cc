@@ -1,8 +1,7 @@
 #include "calibrate/int8/lane.h"
 
-#include <ATen/ATen.h>
-
 #include "caffe2/core/operator.h"
+#include "calibrate/int8/aten.h"
 #include "calibrate/parallel.h"
 #include "quant/fail.h"
 

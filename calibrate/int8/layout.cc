@@ -1,8 +1,8 @@
 #include "calibrate/int8/layout.h"
 
-#include <ATen/ATen.h>
 #include <c10/util/accumulate.h>
 
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/operators.h"
 #include "calibrate/int8/traits.h"
 

@@ -1,7 +1,8 @@
 #include "calibrate/int8/patches.h"
 
-#include <ATen/ATen.h>
 #include <c10/util/accumulate.h>
+
+#include "calibrate/int8/aten.h"
 
 namespace quantscope::int8 {
 namespace {

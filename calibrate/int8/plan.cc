@@ -1,7 +1,6 @@
 #include "calibrate/int8/plan.h"
 
-#include <ATen/ATen.h>
-
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/engine.h"
 #include "calibrate/int8/equalize.h"
 #include "calibrate/int8/grid.h"

@@ -1,10 +1,9 @@
 #include "calibrate/int8/profile.h"
 
-#include <ATen/ATen.h>
-
 #include <mutex>
 #include <random>
 
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/layout.h"
 #include "calibrate/int8/samples.h"
 #include "calibrate/int8/sensitivity.h"

@@ -1,11 +1,10 @@
 // Recognize(), of simplify.h. A node that is unusual in any way stays kOther, and so stays as it
 // is.
 
-#include <ATen/ATen.h>
-
 #include <optional>
 #include <ranges>
 
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/operators.h"
 #include "calibrate/int8/simplify.h"
 #include "calibrate/int8/traits.h"

@@ -1,8 +1,8 @@
 #include "calibrate/int8/rounding.h"
 
-#include <ATen/ATen.h>
 #include <oneapi/dnnl/dnnl.h>
 
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/engine.h"
 #include "calibrate/parallel.h"
 #include "quant/fail.h"

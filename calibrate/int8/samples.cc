@@ -1,7 +1,6 @@
 #include "calibrate/int8/samples.h"
 
-#include <ATen/ATen.h>
-
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/cost.h"
 #include "calibrate/int8/lane.h"
 #include "quant/fail.h"

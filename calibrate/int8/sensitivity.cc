@@ -1,9 +1,9 @@
 #include "calibrate/int8/sensitivity.h"
 
-#include <ATen/ATen.h>
 #include <ATen/CPUGeneratorImpl.h>
 
 #include "caffe2/core/operator_gradient.h"
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/layout.h"
 #include "calibrate/parallel.h"
 

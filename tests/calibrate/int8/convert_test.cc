@@ -7,6 +7,10 @@
 #include "quant/error.h"
 #include "tests/calibrate/int8/stages.h"
 
+// LLVM's OpenMP drops some records when a team grows, as it does in the test of thread counts.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __lsan_default_suppressions() { return "leak:___kmp_allocate"; }
+
 namespace quantscope::int8 {
 namespace {
 

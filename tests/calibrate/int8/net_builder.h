@@ -1,14 +1,13 @@
 // Small nets with seeded weights, and plain Caffe2 as the judge of what they compute.
 #pragma once
 
-#include <ATen/ATen.h>
-
 #include <initializer_list>
 #include <string>
 #include <vector>
 
 #include "caffe2/core/workspace.h"
 #include "calibrate/batch.h"
+#include "calibrate/int8/aten.h"
 #include "calibrate/int8/operators.h"
 #include "calibrate/model.h"
 #include "quant/dump.h"

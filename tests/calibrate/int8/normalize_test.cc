@@ -130,6 +130,7 @@ TEST(Simplify, FusesClampsOnlyWhereNothingElseReads) {
   Stages stages(net.Finish({sum}), net.Samples(1));
   EXPECT_GT(stages.Normalized().Sqnr(), kFloatDecibels);
   std::vector<Interval> clamps;
+  clamps.reserve(stages.graph.nodes.size());
   for (const Node& node : stages.graph.nodes) clamps.push_back(node.clamp);
   EXPECT_THAT(clamps, ElementsAre(Interval{0, 6}, kUnbounded, kRelu, kRelu));
 }
