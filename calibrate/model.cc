@@ -57,6 +57,7 @@ std::vector<std::string> InputsOf(const Model& model) {
 
 std::string OnlyInputOf(const Model& model) {
   const std::vector<std::string> inputs = InputsOf(model);
+  if (inputs.empty()) Fail("the predict net reads no input; are the two nets swapped?");
   if (inputs.size() != 1) {
     Fail("the data must be named after the net's inputs: {}", fmt::join(inputs, ", "));
   }

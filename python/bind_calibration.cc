@@ -42,6 +42,9 @@ std::optional<Batch> NextBatch(const py::iterator& batches, const Model& model) 
         const auto name = py::str(key).cast<std::string>();
         batch.emplace(name, ToTensor(name, item[key]));
       }
+    } else if (py::isinstance<py::tuple>(item) || py::isinstance<py::list>(item)) {
+      throw py::type_error(
+          "a batch is a dict of arrays by input name, or one array; leave labels out");
     } else {
       const std::string name = OnlyInputOf(model);
       batch.emplace(name, ToTensor(name, item));

@@ -51,6 +51,8 @@ def calibrate(
     """
     from quantscope._runtime import caffe2_pb2, native, serialize
 
+    if isinstance(batches, Mapping):
+        batches = [batches]
     conversion = native.Int8Options(
         method, percentile, vnni_only, names(float_layers), dict(ranges or {})
     )

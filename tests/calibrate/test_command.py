@@ -63,6 +63,17 @@ def test_the_command_python_and_a_saved_dump_all_give_the_same_files(
     assert command("qparams", "a/b/histograms.json") == (tmp_path / "a/b/qparams.txt").read_text()
 
 
+def test_python_says_what_is_wrong_with_its_arguments(example, images):
+    nets = example / "init_net.pb", example / "predict_net.pb"
+    assert quantscope.calibrate(*nets, {"image": images}, int8=False).histograms.runs == 1
+    with pytest.raises(TypeError, match="leave labels out"):
+        quantscope.calibrate(*nets, [(images, np.zeros(len(images)))])
+    with pytest.raises(quantscope.Error, match="swapped"):
+        quantscope.calibrate(*nets[::-1], [images])
+    with pytest.raises(quantscope.Error, match="no samples"):
+        quantscope.calibrate(*nets, [images[:0]])
+
+
 def test_histograms_are_those_of_the_nets_own_outputs(command, example, images, tmp_path):
     command.gather("data.npz", "--batch_size=7")
     torch.set_num_threads(1)  # BLAS rounds differently on more.
