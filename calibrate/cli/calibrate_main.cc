@@ -73,6 +73,8 @@ Calibration CalibrateOnFiles(const Model& model, const CalibrationOptions& optio
       return CalibrateOnFiles(model, options, 1);
     }
     Fail("{}: {}", data, error.what());
+  } catch (const c10::Error& error) {
+    Fail("{}", error.msg().substr(0, error.msg().find('\n')));  // Without its backtrace.
   }
 }
 

@@ -12,6 +12,13 @@
 namespace quantscope::int8 {
 namespace {
 
+// One NaN in the data leaves a MaxPool as -FLT_MAX, and spreads from there. A range whose square
+// is no float comes from such a fault, and the samples, which are cleaned, know better.
+bool IsUsable(const Histogram& histogram) {
+  constexpr double kLargest = 1e18;
+  return histogram.count() > 0 && std::max(-histogram.min(), histogram.max()) < kLargest;
+}
+
 // The noise from rounding and clipping one value.
 double ValueNoise(const Histogram& histogram, const Channels& channels, const QuantParams& params) {
   const double non_zero = histogram.count() - histogram.zero_count();
@@ -51,7 +58,7 @@ Profile Study(Graph& graph, const caffe2::Workspace& weights, std::span<const Ba
               const Dump& dump, RangeSources& sources) {
   std::map<TensorKey, const Histogram*> observed;
   for (const TensorRecord& record : dump.tensors) {
-    if (record.histogram.count() > 0) observed[record.key] = &record.histogram;
+    if (IsUsable(record.histogram)) observed[record.key] = &record.histogram;
   }
   std::set<ValueId> unobserved;
   sources.histograms.assign(graph.values.size(), nullptr);

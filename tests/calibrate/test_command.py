@@ -74,6 +74,24 @@ def test_python_says_what_is_wrong_with_its_arguments(example, images):
         quantscope.calibrate(*nets, [images[:0]])
 
 
+@pytest.mark.parametrize("fault", [np.nan, np.inf, -3e38])
+def test_one_bad_pixel_does_not_spoil_the_int8_net(example, images, fault):
+    spoilt = images.copy()
+    spoilt[3, 4, 5] = fault
+    result = quantscope.calibrate(example / "init_net.pb", example / "predict_net.pb", [spoilt])
+    outputs = []
+    for init_net, net in (
+        (read_net(example / "init_net.pb"), read_net(example / "predict_net.pb")),
+        (result.init_net, result.predict_net),
+    ):
+        workspace.ResetWorkspace()
+        workspace.RunNetOnce(init_net)
+        workspace.FeedBlob("image", images)
+        workspace.RunNetOnce(net)
+        outputs.append(workspace.FetchBlob("logits"))
+    assert np.square(outputs[1] - outputs[0]).sum() < 1e-3 * np.square(outputs[0]).sum()
+
+
 def test_histograms_are_those_of_the_nets_own_outputs(command, example, images, tmp_path):
     command.gather("data.npz", "--batch_size=7")
     torch.set_num_threads(1)  # BLAS rounds differently on more.
