@@ -72,7 +72,9 @@ void Gatherer::RunWaiting() {
 
 Dump Gatherer::Finish() {
   RunWaiting();
-  return observation_.Snapshot();
+  Dump dump = observation_.Snapshot();
+  dump.fingerprint = Fingerprint(model_.predict_net);  // As given, not as set up for inference.
+  return dump;
 }
 
 }  // namespace quantscope

@@ -37,6 +37,10 @@ std::unique_ptr<caffe2::NetBase> Construct(caffe2::NetDef& net, std::string_view
                                            caffe2::Workspace& workspace) {
   MoveToCpu(net);
   net.clear_type();
+  for (caffe2::OperatorDef& op :
+       *net.mutable_op()) {  // One saved in training is still switched on.
+    if (op.type() == "Dropout") caffe2::AddArgument("is_test", 1, &op);
+  }
   for (int i = 0; i < net.op_size(); ++i) {
     if (!caffe2::CPUOperatorRegistry()->Has(net.op(i).type()) && net.op(i).engine().empty()) {
       Fail("{} of the {} net is of a type that Caffe2 does not know", Describe(net, i), role);

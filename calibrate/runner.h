@@ -1,4 +1,4 @@
-// Runs a model on the CPU, in a workspace of its own.
+// Runs a model for inference on the CPU, in a workspace of its own.
 #pragma once
 
 #include <memory>

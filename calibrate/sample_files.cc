@@ -32,6 +32,14 @@ std::vector<fs::path> Expand(const std::vector<fs::path>& paths) {
   return files;
 }
 
+// 64, but fewer of large samples, whose activations would crowd memory, and more of tiny ones, on
+// which a run's fixed cost would dominate.
+int64_t DefaultBatchSize(size_t sample_bytes) {
+  const size_t most = std::max<size_t>((size_t{2} << 20) / sample_bytes, 1);
+  const size_t fewest = std::min<size_t>((size_t{16} << 10) / sample_bytes, 1024);
+  return std::clamp<int64_t>(64, fewest, most);
+}
+
 caffe2::TypeMeta TensorType(const NpyReader& reader) {
   if (reader.header().is_bool) return caffe2::TypeMeta::Make<bool>();
   const std::optional<caffe2::TypeMeta> type = TypeMetaOf(reader.header().type);
@@ -68,9 +76,7 @@ SampleFiles::SampleFiles(const std::vector<fs::path>& paths, const Model& model,
       sample_bytes = std::max(sample_bytes, reader.row_bytes());
   }
   if (total_samples_ == 0) Fail("{} holds no samples", paths.empty() ? "" : paths[0].string());
-  // Activations are some hundred times the input, and should not crowd memory.
-  constexpr size_t kDefaultBatchBytes = size_t{2} << 20;
-  if (batch_size_ == 0) batch_size_ = std::clamp<int64_t>(kDefaultBatchBytes / sample_bytes, 1, 64);
+  if (batch_size_ == 0) batch_size_ = DefaultBatchSize(sample_bytes);
   if (static_cast<size_t>(std::min(batch_size_, total_samples_)) >
       limits::kMaxBatchBytes / sample_bytes) {
     Fail("a batch of {} is larger than the limit of {} bytes", batch_size_, limits::kMaxBatchBytes);

@@ -18,9 +18,3 @@ function(quantscope_library name)
   target_link_options(quantscope_${name} INTERFACE LINKER:--allow-shlib-undefined)
   install(TARGETS quantscope_${name} EXPORT quantscope LIBRARY DESTINATION lib)
 endfunction()
-
-# quantscope_precompile(TARGET HEADER...): parses heavy headers once for a target of many files.
-function(quantscope_precompile target)
-  list(TRANSFORM ARGN REPLACE "(.+)" "$<$<COMPILE_LANGUAGE:CXX>:<\\1$<ANGLE-R>>")
-  target_precompile_headers(${target} PRIVATE ${ARGN})
-endfunction()

@@ -18,7 +18,7 @@ DEFINE_string(init_net, "", "The net that fills the weights");
 DEFINE_string(predict_net, "", "The float net");
 DEFINE_string(data, "", "Samples: .npz or .npy files, or folders of them, separated by commas");
 DEFINE_string(output_dir, "", "The folder for the results");
-DEFINE_int32(batch_size, 0, "Samples per run; by default up to 64, or 1 if the net insists");
+DEFINE_int32(batch_size, 0, "Samples per run; by default it follows their size");
 DEFINE_string(shard, "", "I/N or auto: observes every Nth batch and writes only its histograms");
 DEFINE_string(histograms, "", "A dump of this net, used in place of observing the data");
 DEFINE_bool(int8, true, "Builds the int8 net");

@@ -23,15 +23,6 @@ constexpr double kSameDecibels = 50;  // Between two ways to compute one thing.
 constexpr double kPoorDecibels = 12;
 constexpr double kBrokenDecibels = 3;
 
-// A net saved during training still has its Dropout switched on.
-Model ForInference(Model model) {
-  MoveToCpu(model.predict_net);
-  for (auto& op : *model.predict_net.mutable_op()) {
-    if (op.type() == "Dropout") Set(op, "is_test", 1);
-  }
-  return model;
-}
-
 // A view of what the init net made, without the blobs that runs will add. It has its own copy of
 // whatever they will change.
 std::unique_ptr<caffe2::Workspace> Initialized(Runner& fresh) {
@@ -91,7 +82,7 @@ class Converter {
       : model_(model),
         options_(options),
         excluded_(MatchLayers(model.predict_net, options.float_layers)),
-        original_(ForInference(model)),
+        original_(model),
         weights_(Initialized(original_)),
         samples_(SplitSamples(batches, original_)),
         batch_size_(std::ranges::max(batches | std::views::transform(SampleCount))),

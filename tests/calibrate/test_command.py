@@ -117,6 +117,14 @@ def test_the_number_of_cores_changes_no_byte(command, images, tmp_path, monkeypa
     assert len(dumps) == 1
 
 
+def test_dropout_is_off_and_the_dump_still_fits_its_net(images, tmp_path):
+    dropout = core.CreateOperator("Dropout", "x", ["y", "mask"], is_test=0)
+    nets = b"", caffe2_pb2.NetDef(op=[dropout], external_output=["y"])
+    dump = quantscope.calibrate(*nets, [images], tmp_path).histograms
+    assert dump["y"] == dump["x"]
+    quantscope.calibrate(*nets, [images], histograms=tmp_path / "histograms.json")
+
+
 def test_samples_as_people_save_them(command, images, tmp_path):
     np.savez_compressed(tmp_path / "packed.npz", image=images)
     np.savez(tmp_path / "unnamed.npz", images)
