@@ -71,6 +71,18 @@ uint64_t* Bins::Rings() {
   return rings_.data();
 }
 
+void Bins::Prefetch(size_t expected_values) const {
+  constexpr uint32_t kPerLine = 64 / sizeof(uint64_t);
+  const size_t slots = std::min<size_t>(expected_values / 2, binning::kBinsPerSign / 4);
+  for (const Sign sign : kSigns) {
+    if (rings_.empty() || extents_[sign].empty()) continue;
+    const uint32_t top = extents_[sign].high >> shifts_[sign];
+    for (uint32_t below = 0; below < slots; below += kPerLine) {
+      __builtin_prefetch(&rings_[Slot(sign, top - below, 0)], /*write=*/1);
+    }
+  }
+}
+
 void Bins::AllocateRings() {
   rings_.resize(binning::kBinsPerSign * size_t{extents_[kNegative].empty() ? 1U : 2U});
 }

@@ -38,6 +38,10 @@ class Bins {
   static constexpr int kScatterShift = 7;
   uint64_t* Rings();
 
+  // Asks for the counters of the largest magnitudes, where most values land. In a net, other
+  // operators have pushed them out of the cache, and each would otherwise be a miss of its own.
+  void Prefetch(size_t expected_values) const;
+
   size_t HeapBytes() const;
 
  private:

@@ -81,6 +81,7 @@ void Histogram::Add(const void* values, size_t count, ElementType type) {
     }
     return;
   }
+  bins_.Prefetch(count);
   const Tally tally = CountValues(values, count, type, bins_);
   count_ += count - tally.nans - tally.infinities;
   zeros_ += tally.zeros;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <utility>
 
 #include "quant/fail.h"
@@ -38,11 +38,15 @@ TensorView InMemoryOrder(TensorView tensor) {
   return tensor;
 }
 
-// Collects short or strided rows into runs long enough for the vector kernel.
-template <size_t kElementSize>
+constexpr int64_t kCacheLine = 64;
+
+// Collects short or strided rows into runs long enough for the vector kernel. Given several
+// histograms, it hands them neighbouring elements, and so reads interleaved channels once.
+template <int64_t kElementSize>
 class Gatherer {
  public:
-  Gatherer(ElementType type, Histogram& histogram) : type_(type), histogram_(histogram) {}
+  Gatherer(ElementType type, std::span<Histogram> histograms)
+      : type_(type), histograms_(histograms) {}
 
   void Add(const char* data, std::span<const Axis> axes) {
     if (axes.size() == 1) return AddRow(data, axes[0]);
@@ -51,26 +55,33 @@ class Gatherer {
     }
   }
 
-  void Flush() { histogram_.Add(buffer_, std::exchange(size_, 0), type_); }
+  void Flush() {
+    for (size_t i = 0; size_ != 0 && i < histograms_.size(); ++i) {
+      histograms_[i].Add(&buffer_[i * kRunBytes], size_, type_);
+    }
+    size_ = 0;
+  }
 
  private:
-  static constexpr int64_t kCapacity = 16384 / kElementSize;
+  static constexpr int64_t kCapacity = 4096;
+  // The extra line keeps the runs out of each other's cache sets.
+  static constexpr int64_t kRunBytes = (kCapacity * kElementSize) + kCacheLine;
 
   void AddRow(const char* row, Axis axis) {
-    const bool dense = axis.stride == kElementSize;
-    if (dense && axis.size >= kCapacity / 2 && std::bit_cast<uintptr_t>(row) % kElementSize == 0) {
-      return histogram_.Add(row, axis.size, type_);
+    const auto runs = std::ssize(histograms_);
+    const bool dense = runs == 1 && axis.stride == kElementSize;
+    if (dense && axis.size >= kCapacity / 4 && std::bit_cast<uintptr_t>(row) % kElementSize == 0) {
+      return histograms_[0].Add(row, axis.size, type_);
     }
+    if (!buffer_) buffer_ = std::make_unique_for_overwrite<char[]>(runs * kRunBytes);
     for (int64_t done = 0; done < axis.size;) {
       const int64_t count = std::min(axis.size - done, kCapacity - size_);
       const char* from = row + (done * axis.stride);
-      char* to = buffer_ + (size_ * kElementSize);
+      char* to = &buffer_[size_ * kElementSize];
       if (dense) {
         std::memcpy(to, from, count * kElementSize);
       } else {
-        for (int64_t i = 0; i < count; ++i) {
-          std::memcpy(to + (i * kElementSize), from + (i * axis.stride), kElementSize);
-        }
+        Transpose(from, {count, axis.stride}, runs, to);
       }
       done += count;
       size_ += count;
@@ -78,39 +89,49 @@ class Gatherer {
     }
   }
 
+  // A few positions at a time, whose cache lines serve every run while they are near.
+  static void Transpose(const char* from, Axis axis, int64_t runs, char* to) {
+    constexpr int64_t kTile = 8;
+    const auto copy = [&](int64_t run, int64_t i) {
+      std::memcpy(to + (run * kRunBytes) + (i * kElementSize),
+                  from + (run * kElementSize) + (i * axis.stride), kElementSize);
+    };
+    int64_t first = 0;
+    for (; first + kTile <= axis.size; first += kTile) {
+      for (int64_t run = 0; run < runs; ++run) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < kTile; ++i) copy(run, first + i);
+      }
+    }
+    for (; first < axis.size; ++first) {
+      for (int64_t run = 0; run < runs; ++run) copy(run, first);
+    }
+  }
+
   ElementType type_;
-  Histogram& histogram_;
+  std::span<Histogram> histograms_;
   int64_t size_ = 0;
-  alignas(64) char buffer_[kCapacity * kElementSize];
+  std::unique_ptr<char[]> buffer_;
 };
 
-template <size_t kElementSize>
-void Gather(const TensorView& ordered, Histogram& histogram) {
-  Gatherer<kElementSize> gatherer(ordered.type, histogram);
+template <int64_t kElementSize>
+void Gather(const TensorView& ordered, std::span<Histogram> histograms) {
+  Gatherer<kElementSize> gatherer(ordered.type, histograms);
   gatherer.Add(static_cast<const char*>(ordered.data), ordered.axes);
   gatherer.Flush();
 }
 
-void AddOrdered(const TensorView& ordered, Histogram& histogram) {
+void AddOrdered(const TensorView& ordered, std::span<Histogram> histograms) {
   switch (SizeOf(ordered.type)) {
     case 1:
-      return Gather<1>(ordered, histogram);
+      return Gather<1>(ordered, histograms);
     case 2:
-      return Gather<2>(ordered, histogram);
+      return Gather<2>(ordered, histograms);
     case 4:
-      return Gather<4>(ordered, histogram);
+      return Gather<4>(ordered, histograms);
     default:
-      return Gather<8>(ordered, histogram);
+      return Gather<8>(ordered, histograms);
   }
-}
-
-// Enough to fill part of the second-level cache, and to be worth a call for each channel.
-int64_t RowsPerSlab(const TensorView& channel) {
-  constexpr int64_t kSlabBytes = 256 << 10;
-  constexpr int64_t kFewestValues = 2048;
-  int64_t per_row = 1;
-  for (size_t i = 0; i + 1 < channel.axes.size(); ++i) per_row *= channel.axes[i].size;
-  return 1 + std::max(kSlabBytes / channel.axes.back().stride, kFewestValues / per_row);
 }
 
 bool IsEmpty(const TensorView& tensor) {
@@ -128,7 +149,7 @@ TensorView TensorView::Contiguous(const void* data, ElementType type,
 }
 
 void AddTensor(const TensorView& tensor, Histogram& histogram) {
-  if (!IsEmpty(tensor)) AddOrdered(InMemoryOrder(tensor), histogram);
+  if (!IsEmpty(tensor)) AddOrdered(InMemoryOrder(tensor), {&histogram, 1});
 }
 
 void FitChannels(size_t count, std::vector<Histogram>& channels) {
@@ -151,17 +172,12 @@ void AddChannels(const TensorView& tensor, int axis, std::vector<Histogram>& cha
   FitChannels(across.size, channels);
   slice.axes.erase(position);
   slice = InMemoryOrder(slice);
-
-  // Where channels interleave, take them all from one slab at a time while it is in the cache.
   const auto* first = static_cast<const char*>(slice.data);
-  const Axis outer = slice.axes.back();
-  const int64_t rows = outer.stride > std::abs(across.stride) ? RowsPerSlab(slice) : outer.size;
-  for (int64_t row = 0; row < outer.size; row += rows) {
-    slice.axes.back().size = std::min(rows, outer.size - row);
-    for (int64_t channel = 0; channel < across.size; ++channel) {
-      slice.data = first + (row * outer.stride) + (channel * across.stride);
-      AddOrdered(slice, channels[channel]);
-    }
+  const bool interleaved = std::cmp_equal(across.stride, SizeOf(tensor.type));
+  const int64_t group = interleaved ? 4 * kCacheLine / across.stride : 1;
+  for (int64_t channel = 0; channel < across.size; channel += group) {
+    slice.data = first + (channel * across.stride);
+    AddOrdered(slice, std::span(channels).subspan(channel, std::min(group, across.size - channel)));
   }
 }
 

@@ -253,7 +253,7 @@ TEST(TensorView, AnyStridesAndChannels) {
     }
     EXPECT_TRUE(channels[2] == HistogramOf(third)) << axis;
   }
-  std::vector<Histogram> interleaved;  // Long enough for several slabs.
+  std::vector<Histogram> interleaved;  // Long enough for several runs.
   AddChannels({values.data(), ElementType::kFloat32, {{35000, 12}, {3, 4}}}, 1, interleaved);
   Values middle;
   for (size_t i = 1; i < values.size(); i += 3) middle.push_back(values[i]);
