@@ -3,7 +3,6 @@
 name: quantscope
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   # Caffe2
   - python=3.9.23

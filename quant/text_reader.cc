@@ -31,7 +31,9 @@ bool IsAlnum(unsigned char letter) {
 
 // Whatever follows the operator index; empty where that is only white space.
 std::string_view DelimiterOf(std::string_view line) {
-  const auto* begin = std::ranges::find_if(line, [](char c) { return !IsAlnum(c) && c != '.'; });
+  double index = 0;
+  const auto* begin = std::from_chars(line.begin(), line.end(), index).ptr;
+  begin = std::find_if_not(begin, line.end(), IsAlnum);
   return Trim({begin, std::find_if(begin, line.end(), IsAlnum)});
 }
 

@@ -43,7 +43,7 @@ std::string Number(double value) {
 std::string Heading(const TensorRecord& tensor, std::string_view delimiter) {
   // The old layout gives no operator type, and readers tell the layouts apart by a word here.
   const auto first = static_cast<unsigned char>(tensor.op_type[0]);
-  const bool is_word = std::isalpha(first) != 0 || first == '_';
+  const bool is_word = std::isalpha(first) != 0 || first == '_' || first > 127;
   const std::string type = is_word ? Field(tensor.op_type, delimiter) : std::string(kUnknownType);
   return fmt::format("{1}{0}{2}{0}{3}{0}{4}", delimiter, tensor.op_index, type, tensor.output_index,
                      Field(tensor.key.blob, delimiter));

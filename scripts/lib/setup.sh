@@ -30,6 +30,7 @@ make_environment() {
   rm -rf "$prefix"
   # Unless a caller asks for CUDA, the GPU driver must not sway the solution.
   CONDA_OVERRIDE_CUDA=${CONDA_OVERRIDE_CUDA-} CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true \
+    CONDA_CHANNELS=conda-forge CONDA_CHANNEL_PRIORITY=strict \
     "$client" env create --quiet --prefix "$prefix" --file "$file" >&2 </dev/null || return
   cp "$file" "$prefix/.made-from"
 }

@@ -2,7 +2,6 @@
 name: quantscope-peers
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.13
   - pytorch=2.10.0=cpu*

@@ -2,7 +2,6 @@
 name: quantscope-fuzz
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - clangxx=21
   - compiler-rt=21

@@ -144,7 +144,7 @@ TEST(Text, ReadsFilesAsPeopleSaveThem) {
   const std::string clean = Qparams("0 A 0 x -1 2 2 3 4\n1 B 0 x 0 5 2 1 1\n");
   for (const char* saved : {
            "0,A,0,x,-1,2,2,3,4\n1,B,0,x,0,5,2,1,1",
-           "0.0,A,0.0,x,-1.0,2.0,2.0,3.0,4E+00\n1.0,B,0,x,0,5,2,1,1",
+           "0E+00,A,0.0,x,-1.0,2.0,2.0,3.0,4E+00\n1.0,B,0,x,0,5,2,1,1",
            "0\tA\t0\tx\t-1\t2\t2\t3\t4\r\n1\tB\t0\tx\t0\t5\t2\t1\t1\r\n",
            "\xEF\xBB\xBF\n0 A 0 x -1 2 2 3 4\n \n\n1  B 0 x 0 5E0 2 1 1 \n",
            "Ranges of 2 January\r0; A; 0; x; -1; 2; 2; 3; 4;;\r;;;\r1; B; 0; x; 0; +5; 2; 1; 1\r",
