@@ -1,10 +1,10 @@
 #include "observers/operator_observers.h"
 
-#include <cfloat>
 #include <numeric>
 
 #include "observers/tensor_recorder.h"
 #include "quant/fail.h"
+#include "quant/nearest_float.h"
 
 namespace quantscope {
 namespace {
@@ -29,10 +29,7 @@ void Describe(const caffe2::OperatorDef& op, OutputMinMaxObserver::OperatorInfo&
 }
 
 void Update(const Histogram& run, OutputMinMaxObserver::TensorInfo& info) {
-  const auto narrow = [](double end) {
-    return static_cast<float>(std::clamp<double>(end, -FLT_MAX, FLT_MAX));
-  };
-  info.Update(narrow(run.min()), narrow(run.max()));
+  info.Update(NearestFloat(run.min()), NearestFloat(run.max()));
 }
 
 void Add(const Histogram& run, size_t index, HistogramObserver::Info& info) {

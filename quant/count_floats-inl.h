@@ -163,12 +163,7 @@ class FloatCounter {
   }
 
   Tally Finish() {
-    for (const Sign sign : kSigns) {
-      const Extent extent = seen_.extent(sign);
-      if (extent.empty()) continue;
-      tally_.Include(std::bit_cast<float>(extent.low | (sign * kSignBit)));
-      tally_.Include(std::bit_cast<float>(extent.high | (sign * kSignBit)));
-    }
+    for (const Sign sign : kSigns) tally_.Include(sign, seen_.extent(sign));
     if (tally_.zeros != 0) tally_.Include(0);
     return tally_;
   }

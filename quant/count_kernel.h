@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <limits>
 
@@ -21,6 +22,12 @@ struct Tally {
   void Include(double value) {
     min = std::min(min, value);
     max = std::max(max, value);
+  }
+
+  void Include(Sign sign, binning::Extent extent) {
+    if (extent.empty()) return;
+    Include(std::bit_cast<float>(extent.low | (sign * binning::kSignBit)));
+    Include(std::bit_cast<float>(extent.high | (sign * binning::kSignBit)));
   }
 };
 

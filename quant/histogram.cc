@@ -8,6 +8,7 @@
 #include "quant/count_kernel.h"
 #include "quant/distribution.h"
 #include "quant/fail.h"
+#include "quant/nearest_float.h"
 
 namespace quantscope {
 namespace {
@@ -15,10 +16,6 @@ namespace {
 uint64_t CheckedSum(uint64_t a, uint64_t b) {
   if (a + b < a) Fail("a histogram's count exceeds 64 bits");
   return a + b;
-}
-
-float NearestFloat(double value) {
-  return static_cast<float>(std::clamp<double>(value, -FLT_MAX, FLT_MAX));
 }
 
 // Returns the number of values.
@@ -42,12 +39,7 @@ uint64_t CheckSide(const Bins::Side& side) {
 void CheckRange(const Histogram::State& state) {
   Tally binned;
   if (state.zeros != 0) binned.Include(0);
-  for (const Sign sign : kSigns) {
-    const binning::Extent extent = state.sides[sign].extent;
-    if (extent.empty()) continue;
-    binned.Include(std::bit_cast<float>(extent.low | (sign * binning::kSignBit)));
-    binned.Include(std::bit_cast<float>(extent.high | (sign * binning::kSignBit)));
-  }
+  for (const Sign sign : kSigns) binned.Include(sign, state.sides[sign].extent);
   // Within FLT_MIN, because a process may treat denormals as zero.
   const auto agree = [](double exact, double rounded) {
     return std::isfinite(exact) ? std::abs(NearestFloat(exact) - rounded) <= FLT_MIN

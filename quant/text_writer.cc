@@ -7,6 +7,7 @@
 
 #include "quant/fail.h"
 #include "quant/linear_bins.h"
+#include "quant/nearest_float.h"
 #include "quant/text_format.h"
 
 namespace quantscope {
@@ -103,15 +104,13 @@ std::string FormatColumns(const Dump& dump, const TextOptions& options) {
 }
 
 std::string FormatQparams(const Dump& dump, std::span<const QuantParams> params) {
-  const auto rounded = [](double value) {
-    return static_cast<float>(std::clamp<double>(value, -FLT_MAX, FLT_MAX));
-  };
   std::string text;
   for (size_t i = 0; i < dump.tensors.size(); ++i) {
     if (dump.tensors[i].is_input()) continue;
     const QuantParams& chosen = params[i];
-    text += fmt::format("{} {} {} {} {} {}\n", Heading(dump.tensors[i], " "), rounded(chosen.min()),
-                        rounded(chosen.max()), chosen.scale, chosen.zero_point, chosen.bits);
+    text += fmt::format("{} {} {} {} {} {}\n", Heading(dump.tensors[i], " "),
+                        NearestFloat(chosen.min()), NearestFloat(chosen.max()), chosen.scale,
+                        chosen.zero_point, chosen.bits);
   }
   return text;
 }

@@ -1,7 +1,6 @@
 #include "calibrate/int8/user_net.h"
 
-#include <fnmatch.h>
-
+#include "observers/options.h"
 #include "quant/fail.h"
 
 namespace quantscope::int8 {
@@ -42,7 +41,7 @@ std::vector<bool> MatchLayers(const caffe2::NetDef& net, std::span<const std::st
   std::vector<bool> matched(net.op_size());
   for (const std::string& pattern : patterns) {
     const auto matches = [&](const std::string& name) {
-      return !name.empty() && (name == pattern || fnmatch(pattern.c_str(), name.c_str(), 0) == 0);
+      return !name.empty() && MatchesPattern(pattern, name);
     };
     bool found = false;
     for (int index = 0; index < net.op_size(); ++index) {

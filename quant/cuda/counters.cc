@@ -22,9 +22,7 @@ Histogram ToHistogram(const Counters& counters) {
       side.counts.push_back(counters.rings[sign][binning::RingSlot(bin << shift, shift)]);
       state.zeros -= side.counts.back();
     }
-    for (const uint32_t magnitude : {extent.low, extent.high}) {
-      range.Include(std::bit_cast<float>(magnitude | (sign * binning::kSignBit)));
-    }
+    range.Include(sign, extent);
   }
   if (state.zeros != 0) range.Include(0);
   state.min = range.min;
