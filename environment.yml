@@ -12,6 +12,7 @@ dependencies:
   - numpy=1.23.5
   - six=1.17.0
   # Libraries
+  - eigen=5.0.1
   - fmt=12.2.0
   - gflags=2.3.1
   - glog=0.7.1
@@ -20,6 +21,7 @@ dependencies:
   - libzip=1.12.1
   - nlohmann_json=3.12.0
   - onednn=3.13.4
+  - onnxruntime-cpp=1.24.2=*cpu*
   - pybind11=3.1.0
   - simdjson=4.6.11
   # Build

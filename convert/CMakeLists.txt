@@ -1,0 +1,2 @@
+quantscope_library(convert graph/batch.cc graph/tensor.cc)
+target_link_libraries(quantscope_convert PUBLIC quantscope::quant)
