@@ -8,6 +8,10 @@ namespace quantscope {
 void Bins::Widen(Sign sign, binning::Extent extent) {
   const binning::Extent wider = extents_[sign].Union(extent);
   const int shift = wider.Shift(shifts_[sign]);
+  // Allocating comes first, so that a failure leaves the extents within the rings.
+  if (!rings_.empty() && sign == kNegative && !wider.empty()) {
+    rings_.resize(2 * size_t{binning::kBinsPerSign});
+  }
   Side finer;
   if (shift != shifts_[sign] && !rings_.empty() && !extents_[sign].empty()) {
     finer = side(sign);
@@ -15,7 +19,6 @@ void Bins::Widen(Sign sign, binning::Extent extent) {
   }
   extents_[sign] = wider;
   shifts_[sign] = shift;
-  if (!rings_.empty()) AllocateRings();
   if (!finer.counts.empty()) Add(sign, finer);
 }
 
@@ -63,7 +66,7 @@ Bins::Side Bins::side(Sign sign) const {
 
 uint64_t* Bins::Rings() {
   if (rings_.empty()) {
-    AllocateRings();
+    rings_.resize(binning::kBinsPerSign * size_t{extents_[kNegative].empty() ? 1U : 2U});
     for (const Entry& entry : std::exchange(entries_, {})) {
       rings_[Slot(entry.sign, entry.magnitude, shifts_[entry.sign])] += entry.count;
     }
@@ -81,10 +84,6 @@ void Bins::Prefetch(size_t expected_values) const {
       __builtin_prefetch(&rings_[Slot(sign, top - below, 0)], /*write=*/1);
     }
   }
-}
-
-void Bins::AllocateRings() {
-  rings_.resize(binning::kBinsPerSign * size_t{extents_[kNegative].empty() ? 1U : 2U});
 }
 
 size_t Bins::HeapBytes() const {

@@ -57,7 +57,6 @@ class Bins {
     return slot ^ (slot >> kScatterShift);
   }
   void Increment(Sign sign, uint32_t magnitude, uint64_t count);
-  void AllocateRings();
 
   // A few values are kept as a list, so that thousands of small histograms stay small.
   std::vector<Entry> entries_;

@@ -22,6 +22,7 @@ namespace fs = std::filesystem;
 class Descriptor {
  public:
   Descriptor(const fs::path& path, int flags) : fd_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
+  explicit Descriptor(int fd) : fd_(fd) {}
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor() {
@@ -42,13 +43,26 @@ class Descriptor {
   int fd_;
 };
 
-// Renaming over a device or a pipe would replace it with a file.
-bool IsStream(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_other(path, ignored);
+// The descriptor of this process that a name such as /dev/stdout or /dev/fd/3 stands for.
+std::optional<int> DescriptorNamed(const fs::path& name) {
+  constexpr int kMostLinks = 40;  // As in the kernel.
+  std::error_code error;
+  fs::path path = fs::absolute(name, error);
+  for (int links = 0; links < kMostLinks && fs::is_symlink(path, error); ++links) {
+    if (fs::equivalent(path.parent_path(), "/proc/self/fd", error)) {
+      return std::stoi(path.filename());
+    }
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return std::nullopt;
 }
 
 }  // namespace
+
+bool IsStream(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_other(path, ignored) || DescriptorNamed(path);
+}
 
 std::string ReadFile(const fs::path& path, size_t max_bytes) {
   const Descriptor file(path, O_RDONLY);
@@ -69,9 +83,14 @@ std::string ReadFile(const fs::path& path, size_t max_bytes) {
   }
 }
 
-StagedFile::StagedFile(const fs::path& path, std::string_view bytes) {
+StagedFile::StagedFile(const fs::path& path, std::string_view bytes,
+                       std::optional<fs::perms> permissions) {
   if (IsStream(path)) {
-    if (!Descriptor(path, O_WRONLY).WriteAll(bytes)) FailWithErrno("write", path);
+    // Opening a redirected descriptor anew would start at the beginning of its file.
+    const std::optional<int> own = DescriptorNamed(path);
+    const Descriptor stream =
+        own ? Descriptor(fcntl(*own, F_DUPFD_CLOEXEC, 0)) : Descriptor(path, O_WRONLY);
+    if (!stream.WriteAll(bytes)) FailWithErrno("write", path);
     return;
   }
   std::error_code error;
@@ -86,7 +105,8 @@ StagedFile::StagedFile(const fs::path& path, std::string_view bytes) {
       destination_.parent_path() / fmt::format(".quantscope-{:08x}{:08x}", random(), random());
   const Descriptor file(temporary, O_WRONLY | O_CREAT | O_EXCL);
   if (file.get() < 0) FailWithErrno("write", path);
-  if (replaces) fchmod(file.get(), existing.st_mode & ACCESSPERMS);
+  if (replaces) permissions = static_cast<fs::perms>(existing.st_mode);
+  if (permissions) fchmod(file.get(), static_cast<mode_t>(*permissions & fs::perms::all));
   if (!file.WriteAll(bytes) || (!bytes.empty() && fsync(file.get()) != 0)) {
     const int cause = errno;
     unlink(temporary.c_str());

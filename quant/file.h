@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,10 +10,16 @@ namespace quantscope {
 
 std::string ReadFile(const std::filesystem::path& path, size_t max_bytes);
 
+// Whether the name is a device, a pipe or one of our own descriptors. These are written to as they
+// are, and never replaced.
+bool IsStream(const std::filesystem::path& path);
+
 // New contents, complete on disk beside their destination, that replace it on Commit.
 class StagedFile {
  public:
-  StagedFile(const std::filesystem::path& path, std::string_view bytes);
+  // A file that exists keeps its permissions, and a new one gets those given.
+  StagedFile(const std::filesystem::path& path, std::string_view bytes,
+             std::optional<std::filesystem::perms> permissions = {});
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile();
@@ -21,7 +28,7 @@ class StagedFile {
 
  private:
   std::filesystem::path destination_;
-  std::filesystem::path temporary_;  // Empty once committed, and for a device or pipe.
+  std::filesystem::path temporary_;  // Empty once committed, and for a stream.
 };
 
 inline void WriteFile(const std::filesystem::path& path, std::string_view bytes) {

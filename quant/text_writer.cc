@@ -13,7 +13,8 @@
 namespace quantscope {
 namespace {
 
-// Keeps a name one field for every reader, by writing bytes that would split it as %XX.
+// Keeps a name one field for every reader, and plain text for a spreadsheet, by writing the bytes
+// that would spoil that as %XX.
 std::string Field(std::string_view name, std::string_view delimiter) {
   if (name.empty()) return "%";
   std::string field;
@@ -23,7 +24,9 @@ std::string Field(std::string_view name, std::string_view delimiter) {
         byte == '%' &&
         (name.size() == 1 ||
          (i + 1 < name.size() && std::isxdigit(static_cast<unsigned char>(name[i + 1]))));
-    if (byte <= ' ' || byte == '"' || reads_as_escape ||
+    const bool starts_formula =
+        i == 0 && (byte == '=' || byte == '+' || byte == '-' || byte == '@');
+    if (byte <= ' ' || byte == '"' || reads_as_escape || starts_formula ||
         delimiter.find(name[i]) != std::string_view::npos) {
       field += fmt::format("%{:02X}", byte);
     } else {
