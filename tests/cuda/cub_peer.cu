@@ -7,8 +7,6 @@
 namespace quantscope::cuda {
 namespace {
 
-constexpr int kBins = 2048;
-
 struct ToRange {
   __device__ float2 operator()(float value) const { return {value, value}; }
 };
@@ -21,10 +19,10 @@ struct Unite {
 
 }  // namespace
 
-std::function<void()> CubHistogram(const float* values, int count, float low, float high,
-                                   cudaStream_t stream) {
+std::function<void()> CubHistogram(const float* values, int count, int bin_count, float low,
+                                   float high, cudaStream_t stream) {
   const auto range = std::make_shared<DeviceArray<float2>>(1);
-  const auto bins = std::make_shared<DeviceArray<int>>(kBins);
+  const auto bins = std::make_shared<DeviceArray<int>>(bin_count);
   // Without scratch memory, CUB only says how much it needs.
   const auto enqueue = [=](void* scratch, size_t bytes) {
     size_t for_range = bytes;
@@ -32,8 +30,8 @@ std::function<void()> CubHistogram(const float* values, int count, float low, fl
     Check(cub::DeviceReduce::TransformReduce(scratch, for_range, values, range->data(), count,
                                              Unite(), ToRange(), float2{INFINITY, -INFINITY},
                                              stream));
-    Check(cub::DeviceHistogram::HistogramEven(scratch, for_bins, values, bins->data(), kBins + 1,
-                                              low, high, count, stream));
+    Check(cub::DeviceHistogram::HistogramEven(scratch, for_bins, values, bins->data(),
+                                              bin_count + 1, low, high, count, stream));
     return std::max(for_range, for_bins);
   };
   const size_t bytes = enqueue(nullptr, 0);

@@ -53,7 +53,7 @@ double PeakBytesPerSecond() {
 
 void BenchmarkHistogram(const Queue& queue, const Timings& torch) {
   fmt::println("\nHistogram. Targets at 64M: 2x each peer, and 50% of peak memory bandwidth.");
-  for (const int count : {1 << 26, 1 << 16}) {
+  for (const int count : {1 << 26, 1 << 21, 1 << 16}) {
     std::vector<float> normals(count);
     std::mt19937 random(count);
     std::normal_distribution<float> normal;
@@ -74,12 +74,15 @@ void BenchmarkHistogram(const Queue& queue, const Timings& torch) {
         add();
       });
       const double ours = Seconds(add);
-      const double cub = Seconds(CubHistogram(values.data(), count, low, high, queue.stream));
+      const auto cub = [&](int bins) {
+        return Seconds(CubHistogram(values.data(), count, bins, low, high, queue.stream));
+      };
       const std::string key = fmt::format("{}/{}", name, count);
-      fmt::println("{:<20} {:8.1f} us ({:.1f} from empty), {:3.0f}% of peak, {}, {}", key,
+      fmt::println("{:<20} {:8.1f} us ({:.1f} from empty), {:3.0f}% of peak, {}, {}, {}", key,
                    ours * 1e6, first * 1e6,
                    100 * sizeof(float) * count / ours / PeakBytesPerSecond(),
-                   Beside(ours, "CUB", cub), BesideTorch(ours, torch, key));
+                   Beside(ours, "CUB/2048", cub(2048)), Beside(ours, "CUB/256", cub(256)),
+                   BesideTorch(ours, torch, key));
     }
   }
 }

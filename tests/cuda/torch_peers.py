@@ -25,7 +25,7 @@ def histogram(values, low, high):
     torch.histc(values, 2048, low, high)
 
 
-for count in (1 << 26, 1 << 16):
+for count in (1 << 26, 1 << 21, 1 << 16):
     normals = torch.randn(count, device="cuda")
     inputs = {"dense": normals, "relu": normals.relu(), "saturated": normals.clamp(0, 0.75)}
     for name, values in inputs.items():
