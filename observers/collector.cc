@@ -1,13 +1,18 @@
 #include "observers/collector.h"
 
-#include <thread>
+#include <fmt/format.h>
 
+#include "caffe2/core/scope_guard.h"
 #include "observers/net_layout.h"
-#include "quant/error.h"
+#include "observers/registry.h"
+#include "quant/fail.h"
 #include "quant/log.h"
 
 namespace quantscope {
 namespace {
+
+// A net that is created anew after each step of training would otherwise get a dump for each.
+constexpr int kMaxWeightVersions = 32;
 
 // Caffe2 tells nets of one name apart by appending _1, _2 and so on.
 std::string_view FamilyName(std::string_view name) {
@@ -16,11 +21,68 @@ std::string_view FamilyName(std::string_view name) {
   return numbered && name[last] == '_' ? name.substr(0, last) : name;
 }
 
+// Channels can fit in memory and still be too many to copy and format. The wholes are then saved.
+template <typename Write>
+void WriteWithinMemory(NetRecorder& net, Write write) {
+  try {
+    write();
+  } catch (const std::bad_alloc&) {
+    if (!net.options().channel_axis) throw;
+    net.NoteOutOfMemory();
+    write();
+  }
+}
+
 }  // namespace
 
-Collector::~Collector() {
-  std::unique_lock lock(mutex_);
-  periods_written_.wait(lock, [this] { return !writing_periods_; });
+struct Collector::Output {
+  bool in_forked_child = false;
+  Clock::time_point refreshed = Clock::now();  // Belongs to the caller of KeepUp.
+
+  std::mutex mutex;                     // Taken before any other.
+  std::atomic<DumpWriter*> to_leave{};  // The writer, for a forked child, which cannot lock.
+  std::optional<DumpWriter> writer;  // Made on first use, which most forked children never get to.
+};
+
+Collector::Lease::Lease(const std::shared_ptr<Collector>& own)
+    : collector_(own->path_.empty()
+                     ? own
+                     : TheRegistry().files_in_use.try_emplace(own->path_, own).first->second) {
+  ++collector_->leases_;
+}
+
+Collector::Lease::~Lease() {
+  if (!collector_ || --collector_->leases_ > 0) return;
+  // The file stays listed meanwhile, so that the end of the process waits for this write.
+  collector_->Close();
+  auto& files = TheRegistry().files_in_use;
+  const std::scoped_lock lock(TheRegistry().mutex);
+  const auto listed = files.find(collector_->path_);
+  if (listed != files.end() && listed->second == collector_ && collector_->leases_ == 0) {
+    files.erase(listed);
+  }
+}
+
+std::shared_ptr<Collector> Collector::Create(std::filesystem::path path) {
+  auto collector = std::make_shared<Collector>(std::move(path));
+  Registry& registry = TheRegistry();
+  const std::scoped_lock lock(registry.mutex);
+  std::erase_if(registry.collectors, [](const auto& other) { return other.expired(); });
+  registry.collectors.push_back(collector);
+  return collector;
+}
+
+Collector::Collector(std::filesystem::path path)
+    : path_(std::move(path)), output_(std::make_unique<Output>()) {}
+
+Collector::~Collector() = default;
+
+void Collector::RestartInChild() {
+  if (DumpWriter* writer = output_->to_leave) writer->LeaveNameToParent();
+  TheRegistry().abandoned.emplace_back(std::exchange(output_, std::make_unique<Output>()));
+  output_->in_forked_child = true;
+  for (Net& net : nets_) net.recorder.RestartInChild();
+  last_error_.clear();
 }
 
 NetRecorder* Collector::RecorderFor(const caffe2::NetDef& net, const ObserverOptions& options) {
@@ -30,115 +92,178 @@ NetRecorder* Collector::RecorderFor(const caffe2::NetDef& net, const ObserverOpt
   }
   Dump blank = BlankDump(net, options);
   if (blank.tensors.empty()) return nullptr;
-  const std::scoped_lock lock(mutex_);
-  for (NetRecorder& known : recorders_) {
+  const int standing = ExternalReads(net).empty() ? 0 : CountOperators(net);
+  const std::scoped_lock lock(TheRegistry().mutex);
+  for (Net& other : nets_) {
+    NetRecorder& known = other.recorder;
     if (!options.mul_nets && known.options() == options && known.blank().SameNet(blank) &&
         FamilyName(known.blank().net_name) == FamilyName(blank.net_name)) {
       return &known;
     }
   }
-  const int standing = ExternalReads(net).empty() ? 0 : CountOperators(net);
-  return &recorders_.emplace_back(std::move(blank), options, standing);
+  return &nets_.emplace_back(std::move(blank), options, standing).recorder;
+}
+
+NetRecorder& Collector::RecorderForWeights(NetRecorder& family, uint64_t weights_hash) {
+  int versions = 0;
+  for (Net& net : nets_) {
+    if (net.family != &family) continue;
+    if (!net.weights_hash) net.weights_hash = weights_hash;
+    if (++versions == kMaxWeightVersions || net.weights_hash == weights_hash) return net.recorder;
+  }
+  if (versions + 1 == kMaxWeightVersions) {
+    LogWarning(fmt::format("net '{}' has run with {} sets of weights; further ones join the last",
+                           family.blank().net_name, kMaxWeightVersions));
+  }
+  Net& net = nets_.emplace_back(family.blank(), family.options(), family.standing());
+  net.family = &family;
+  net.weights_hash = weights_hash;
+  return net.recorder;
 }
 
 std::vector<NetRecorder*> Collector::Recorders() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(TheRegistry().mutex);
   std::vector<NetRecorder*> recorders;
-  for (NetRecorder& recorder : recorders_) recorders.push_back(&recorder);
+  for (Net& net : nets_) recorders.push_back(&net.recorder);
   std::ranges::stable_sort(recorders, std::greater(), &NetRecorder::standing);
   return recorders;
-}
-
-void Collector::WritePeriodsSoon() {
-  const std::scoped_lock lock(mutex_);
-  periods_waiting_ = true;
-  if (writing_periods_) return;
-  std::thread([this] {
-    std::unique_lock thread_lock(mutex_);
-    while (std::exchange(periods_waiting_, false)) {
-      thread_lock.unlock();
-      for (NetRecorder* net : Recorders()) {
-        const std::scoped_lock writer_lock(writer_mutex_);
-        WritePeriods(*net);
-      }
-      thread_lock.lock();
-    }
-    writing_periods_ = false;
-    periods_written_.notify_all();
-  }).detach();
-  writing_periods_ = true;
 }
 
 // Only those closed by now, or a busy net would keep the caller here for ever.
 void Collector::WritePeriods(NetRecorder& net) {
   for (size_t left = net.ClosedPeriods(); left > 0; --left) {
     try {
-      writer_.WritePeriod(net, *Recorders().front(), net.TakePeriod());
+      output_->writer->WritePeriod(net, net.TakePeriod());
     } catch (const std::exception& error) {
       Report(error);
     }
   }
 }
 
-void Collector::WriteTotal(NetRecorder& net, bool force) {
-  if (net.options().path.empty()) return;
-  const std::scoped_lock lock(writer_mutex_);
-  WritePeriods(net);
-  writer_.WriteTotal(net, *Recorders().front(), force);
-}
+// Writes the closed periods of all nets, and the totals of those selected.
+void Collector::Write(Occasion occasion, const Selection& selected) {
+  if (path_.empty()) return;
+  const std::scoped_lock lock(output_->mutex);
+  if (!output_->writer) {
+    output_->to_leave = &output_->writer.emplace(path_, output_->in_forked_child);
+  }
+  DumpWriter& writer = *output_->writer;
+  const auto release_if_unused = caffe2::MakeGuard([&] {
+    if (leases_ == 0) writer.ReleaseName();
+  });
 
-void Collector::WriteAll(bool force) {
-  std::string first_error;
-  for (NetRecorder* net : Recorders()) {
+  const std::vector<NetRecorder*> nets = Recorders();
+  const NetRecorder::Deadline deadline = NetRecorder::UsualDeadline();
+  std::vector<NetRecorder*> due;
+  for (NetRecorder* net : nets) {
+    if (!selected(*net)) continue;
+    net->Collect(deadline);
+    if (writer.NeedsWriting(*net, occasion)) due.push_back(net);
+  }
+  // At the end there may be nothing to write, and yet a name to take that has become free.
+  const bool may_move = occasion == Occasion::kEnd && writer.IsBesideName();
+  if (due.empty() && !may_move && std::ranges::none_of(nets, &NetRecorder::ClosedPeriods)) return;
+
+  writer.Arrange(nets, occasion);
+  for (NetRecorder* net : nets) WritePeriods(*net);
+  std::exception_ptr first_failure;
+  for (NetRecorder* net : due) {
     try {
-      WriteTotal(*net, force);
-    } catch (const std::exception& error) {
-      if (first_error.empty()) first_error = error.what();
+      WriteWithinMemory(*net, [&] { writer.WriteTotal(*net, occasion); });
+    } catch (const std::exception&) {
+      if (!first_failure) first_failure = std::current_exception();
     }
   }
-  if (!first_error.empty()) throw Error(first_error);
+  if (first_failure) std::rethrow_exception(first_failure);
 }
 
-void Collector::WriteOrLog(NetRecorder& net) noexcept {
+void Collector::WriteAll(Occasion occasion) {
   try {
-    WriteTotal(net, /*force=*/false);
+    Write(occasion, [](const NetRecorder&) { return true; });
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    Fail("cannot write {}: out of memory", path_.string());
+  } catch (const std::exception& error) {
+    Fail("cannot write {}: {}", path_.string(), error.what());
+  }
+}
+
+void Collector::WriteOrLog(Occasion occasion, const Selection& selected) noexcept {
+  try {
+    Write(occasion, selected);
   } catch (const std::exception& error) {
     Report(error);
   }
 }
 
-void Collector::WriteFinishedNets() {
-  const std::vector<NetRecorder*> recorders = Recorders();
-  if (std::ranges::any_of(recorders, &NetRecorder::AnyRunning)) return;
-  for (NetRecorder* net : recorders) {
-    if (!net->HasCopies()) WriteOrLog(*net);
+Collector::Clock::time_point Collector::KeepUp() noexcept {
+  double seconds = ObserverOptions().refresh_seconds;
+  {
+    const std::scoped_lock lock(TheRegistry().mutex);
+    if (!nets_.empty()) seconds = HUGE_VAL;
+    for (Net& net : nets_) seconds = std::min(seconds, net.recorder.options().refresh_seconds);
   }
+  const auto interval =
+      std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+  const bool is_due = Clock::now() >= output_->refreshed + interval;
+  if (is_due) output_->refreshed = Clock::now();
+  WriteOrLog(Occasion::kRefresh, [&](const NetRecorder&) { return is_due; });
+  return output_->refreshed + interval;
 }
 
-void Collector::WriteNetsWithData() {
-  for (NetRecorder* net : Recorders()) {
-    if (net->version() != NetRecorder::kNoDataYet) WriteOrLog(*net);
+void Collector::WriteFinishedNets() noexcept {
+  {
+    const std::scoped_lock lock(TheRegistry().mutex);
+    if (std::ranges::any_of(nets_, [](Net& net) { return net.recorder.AnyRunning(); })) return;
   }
+  WriteOrLog(Occasion::kNetEnded, [](const NetRecorder& net) { return net.probes == 0; });
+}
+
+void Collector::Close() noexcept {
+  WriteOrLog(Occasion::kEnd, &NetRecorder::HasRun);
+  const std::scoped_lock lock(output_->mutex);
+  if (output_->writer) output_->writer->ReleaseName();
 }
 
 void Collector::Reset() {
-  const std::scoped_lock lock(writer_mutex_);
-  for (NetRecorder* net : Recorders()) {
-    WritePeriods(*net);
-    net->Reset();
-  }
-  writer_.ForgetUnwrittenPeriods();
+  WriteOrLog(Occasion::kRefresh, [](const NetRecorder&) { return false; });  // The closed periods.
+  const std::scoped_lock lock(output_->mutex);
+  for (NetRecorder* net : Recorders()) net->Reset();
+  if (output_->writer) output_->writer->ForgetUnwrittenPeriods();
 }
 
-void Collector::Report(const std::exception& error) {
-  LogError(error.what());
-  const std::scoped_lock lock(mutex_);
-  last_error_ = error.what();
+void Collector::Report(const std::exception& error) noexcept {
+  try {
+    std::string message = error.what();
+    if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+      message = fmt::format("cannot write {}: out of memory", path_.string());
+    }
+    LogError(message);
+    const std::scoped_lock lock(TheRegistry().mutex);
+    last_error_ = std::move(message);
+  } catch (
+      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): there is no way left to say it.
+  }
 }
 
 std::string Collector::last_error() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(TheRegistry().mutex);
+  for (const Net& net : nets_) {
+    if (last_error_.empty() && net.recorder.ran_out_of_memory()) {
+      return net.recorder.OutOfMemoryMessage();
+    }
+  }
   return last_error_;
+}
+
+void Collector::CheckMemoryLasted() {
+  const std::scoped_lock lock(TheRegistry().mutex);
+  for (Net& net : nets_) {
+    if (net.recorder.ran_out_of_memory() && !std::exchange(net.lack_of_memory_thrown, true)) {
+      throw Error(net.recorder.OutOfMemoryMessage());
+    }
+  }
 }
 
 }  // namespace quantscope

@@ -1,15 +1,26 @@
 // Takes the place of device_accumulator.cc in a build with our CUDA kernels.
 #include "caffe2/core/context_gpu.h"
 #include "observers/device_accumulator.h"
+#include "observers/saver.h"
 #include "quant/cuda/device_histogram.h"
 
 namespace quantscope {
 namespace {
 
+// Caffe2 has this lock so that no cudaMalloc or cudaFree meets an NCCL launch, which can deadlock.
+std::unique_lock<std::mutex> LockDeviceMemory() {
+  return std::unique_lock(caffe2::CUDAContext::mutex());
+}
+
 class CudaAccumulator final : public DeviceAccumulator {
  public:
-  // The device must be the current one.
-  explicit CudaAccumulator(c10::Device device) : context_(device) {}
+  CudaAccumulator(c10::Device device, std::unique_ptr<cuda::DeviceHistogram> histogram)
+      : context_(device), histogram_(std::move(histogram)) {}
+
+  ~CudaAccumulator() override {
+    const auto lock = LockDeviceMemory();
+    histogram_.reset();
+  }
 
   bool Add(const caffe2::Tensor& tensor, ElementType type, caffe2::OperatorBase& op) override {
     const c10::Device device = context_.device();
@@ -21,15 +32,21 @@ class CudaAccumulator final : public DeviceAccumulator {
     // An input that is about to be overwritten is read before the operator has chosen its stream.
     // A net with several has chosen already; otherwise the choice will be the first.
     if (context_.cuda_stream() == nullptr) context_.SwitchToDevice(0);
-    histogram_.Add(tensor.raw_data(), tensor.numel(), type, context_.cuda_stream());
+    if (!histogram_->TryAdd(tensor.raw_data(), tensor.numel(), type, context_.cuda_stream())) {
+      return false;
+    }
     ExtendEvent(op);
     return true;
   }
 
+  void Wait() override { histogram_->Wait(); }
+
+  // It calls CUDA only if there are counts, so it is harmless once the dump at exit is written.
   void DrainInto(Histogram& histogram) override {
+    if (histogram_->empty()) return;
     const c10::cuda::CUDAGuard guard(context_.device());
-    histogram.Merge(histogram_.Snapshot());
-    histogram_.Clear();
+    histogram.Merge(histogram_->Snapshot());
+    histogram_->Clear();
   }
 
  private:
@@ -45,7 +62,7 @@ class CudaAccumulator final : public DeviceAccumulator {
   }
 
   caffe2::CUDAContext context_;  // Kept, because destroying one waits for its stream.
-  cuda::DeviceHistogram histogram_;
+  std::unique_ptr<cuda::DeviceHistogram> histogram_;
 };
 
 }  // namespace
@@ -53,7 +70,14 @@ class CudaAccumulator final : public DeviceAccumulator {
 std::unique_ptr<DeviceAccumulator> MakeDeviceAccumulator(const caffe2::Tensor& tensor) {
   if (tensor.GetDeviceType() != caffe2::CUDA) return nullptr;
   const c10::cuda::CUDAGuard guard(tensor.GetDevice());
-  return std::make_unique<CudaAccumulator>(tensor.GetDevice());
+  auto lock = LockDeviceMemory();
+  auto histogram = cuda::DeviceHistogram::CreateIfSupported();
+  lock.unlock();
+  if (!histogram) return nullptr;
+  // Both CUDA runtimes have started by now, and so have registered their teardown.
+  static std::once_flag once;
+  std::call_once(once, SaveBeforeOtherExitHandlers);
+  return std::make_unique<CudaAccumulator>(tensor.GetDevice(), std::move(histogram));
 }
 
 }  // namespace quantscope

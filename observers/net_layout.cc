@@ -54,14 +54,17 @@ std::vector<ExternalRead> ExternalReads(const caffe2::NetDef& net) {
   return reads;
 }
 
+bool IsInput(const ExternalRead& read, const ObserverOptions& options) {
+  return options.inputs ? std::ranges::count(*options.inputs, read.blob) != 0 : !read.is_weight;
+}
+
 Dump BlankDump(const caffe2::NetDef& net, const ObserverOptions& options) {
   Dump dump{.net_name = net.name(),
             .fingerprint = Fingerprint(net),
             .ranges_only = options.statistic == Statistic::kMinMax};
   for (const ExternalRead& read : ExternalReads(net)) {
-    const bool is_input =
-        options.inputs ? std::ranges::count(*options.inputs, read.blob) != 0 : !read.is_weight;
-    if (is_input && options.statistic != Statistic::kColumnMax && options.Selects(read.blob)) {
+    if (IsInput(read, options) && options.statistic != Statistic::kColumnMax &&
+        options.Selects(read.blob)) {
       dump.tensors.push_back({.key = {read.blob, 0}});
     }
   }

@@ -21,6 +21,8 @@ struct ExternalRead {
 
 std::vector<ExternalRead> ExternalReads(const caffe2::NetDef& net);
 
+bool IsInput(const ExternalRead& read, const ObserverOptions& options);
+
 // A dump of no runs, with a record for each tensor that `options` selects: inputs, then writes.
 Dump BlankDump(const caffe2::NetDef& net, const ObserverOptions& options);
 

@@ -15,16 +15,13 @@ class DumpingNetObserver : public caffe2::NetObserver {
   DumpingNetObserver(caffe2::NetBase* subject, ObserverOptions options)
       : caffe2::NetObserver(subject),
         observation_(std::move(options)),
-        probe_(observation_.MakeObserver(*subject)) {}
-
-  void Start() override { probe_->Start(); }
-  void Stop() override { probe_->Stop(); }
+        attachment_(observation_.MakeObserver(*subject)) {}
 
   Observation observation() const { return observation_; }
 
  private:
   Observation observation_;
-  std::unique_ptr<caffe2::NetObserver> probe_;
+  std::unique_ptr<caffe2::NetObserver> attachment_;
 };
 
 class OutputMinMaxNetObserver final : public DumpingNetObserver {

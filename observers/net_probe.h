@@ -1,4 +1,4 @@
-// The observer on one copy of a net. It owns the operator observers and feeds a NetRecorder.
+// One observation of one copy of a net. The net's NetTap calls it, and it feeds a NetRecorder.
 #pragma once
 
 #include <memory>
@@ -9,37 +9,51 @@
 
 namespace quantscope {
 
-class NetProbe : public caffe2::NetObserver {
+class NetProbe {
  public:
-  // Lets an Observation reach the probe for as long as its net lives.
-  struct Link {
-    std::mutex mutex;
-    NetProbe* probe = nullptr;
-  };
+  // `recorder` belongs to the lease's collector. With `by_weights`, the net's first run moves it to
+  // another if that one counts a net with other weights.
+  NetProbe(caffe2::NetBase& net, Collector::Lease lease, NetRecorder& recorder, bool by_weights);
 
-  // Inert if `options` select nothing in the net, or the collector counts it already.
-  NetProbe(caffe2::NetBase* net, std::shared_ptr<Collector> collector,
-           const ObserverOptions& options);
-  ~NetProbe() override;
+  // For the threads that run the net.
+  void StartRun();
+  void BeforeOperator(size_t index, caffe2::OperatorBase& op) { Record(before_[index], op); }
+  void AfterOperator(size_t index, caffe2::OperatorBase& op) { Record(after_[index], op); }
+  void NoteFailure() { failed_.store(true, std::memory_order_relaxed); }
+  void FinishRun();
 
-  void Start() override;
-  void Stop() override;
+  // These two are for any thread. After either, no further run is observed.
+  // The caller gets the lease, if nobody has yet, and so decides when the file is finished.
+  Collector::Lease Release() noexcept;
+  // Also writes the dump if this was the last copy of its net.
+  void Finish() noexcept;
 
-  // Observes no further runs. Unless the net is running, also returns this probe, taken off it.
-  std::unique_ptr<caffe2::NetObserver> Release();
-
-  const std::shared_ptr<Link>& link() const { return link_; }
+  bool released() const { return released_; }
+  bool Duplicates(const NetProbe& other) const { return &family_ == &other.family_; }
 
  private:
-  class OperatorProbe;
+  struct Watched {
+    const caffe2::Blob* blob;
+    size_t tensor_index;
+  };
 
-  std::shared_ptr<Collector> collector_;
+  void PrepareFirstRun();
+  void Record(const std::vector<Watched>& tensors, caffe2::OperatorBase& op);
+
+  const std::shared_ptr<Collector> collector_;
+  NetRecorder& family_;                       // The first recorder of nets with these operators.
+  std::vector<std::vector<Watched>> before_;  // For each operator.
+  std::vector<std::vector<Watched>> after_;
+  std::vector<const caffe2::Blob*> weights_;  // Empty once they have decided on the recorder.
+
+  // These change only under the registry's mutex.
+  Collector::Lease lease_;
   NetRecorder* recorder_;
-  NetRecorder::Copy* copy_ = nullptr;
-  std::vector<OperatorProbe*> operator_probes_;  // Null where there is none, or no longer.
-  std::shared_ptr<Link> link_ = std::make_shared<Link>();
+  std::shared_ptr<NetRecorder::Copy> copy_;
+  int generation_ = -1;  // Of the process that copy_ was made in.
   std::atomic<bool> released_ = false;
-  std::atomic<bool> observing_ = false;  // The current run.
+
+  NetRecorder::Run run_ = NetRecorder::Run::kNone;
   std::atomic<bool> failed_ = false;
 };
 

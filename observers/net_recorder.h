@@ -1,13 +1,13 @@
 // The data of one net, summed over all its live and former copies.
 //
-// Each copy counts into histograms of its own, so copies never wait for each other. Closing a
-// period only moves those out; whoever later takes the period does the merging.
+// Each copy counts into histograms of its own. Between two runs it may be asked to hand them in,
+// which only moves them to a queue. Whoever then reads the total does the merging.
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <deque>
-#include <list>
-#include <mutex>
+#include <memory>
 
 #include "observers/options.h"
 #include "observers/tensor_recorder.h"
@@ -17,84 +17,83 @@ namespace quantscope {
 
 class NetRecorder {
  public:
-  // What one copy of the net has counted since the last period closed.
+  // What one copy of the net has counted and not yet handed in.
   struct Copy {
-    std::atomic<const void*> net;        // Null once it no longer counts.
     std::deque<TensorRecorder> tensors;  // In the order of blank().tensors.
-    std::atomic<uint64_t> runs;
-    std::atomic<bool> running;
+    // The rest is the recorder's, under its lock.
+    uint64_t runs = 0;
+    bool has_counts = false;
+    bool running = false;
+    bool asked = false;  // To hand in when its run ends.
+    bool retired = false;
   };
+
+  enum class Run { kNone, kPassedOver, kObserved };
 
   struct Period {
     uint64_t number;
     Dump dump;
   };
 
+  using Deadline = std::chrono::steady_clock::time_point;
+  // How long a reader waits for runs in progress, so as to see them whole.
+  static Deadline UsualDeadline();
+
   NetRecorder(Dump blank, ObserverOptions options, int standing);
+  ~NetRecorder();
 
   const Dump& blank() const { return blank_; }
   const ObserverOptions& options() const { return options_; }
   // Of several nets that name one file, the one with the highest standing gets it.
   int standing() const { return standing_; }
 
-  // Null if that net is counted here already.
-  Copy* AddCopy(const void* net);
-  void RemoveCopy(Copy& copy);  // Keeps its data.
-  bool HasCopies();
+  std::shared_ptr<Copy> AddCopy();
+  void Retire(Copy& copy) noexcept;  // Keeps its data, and that of a run in progress.
   bool AnyRunning();
+  bool HasRun() const;
 
-  // Returns whether this run is to be observed.
-  bool StartRun();
+  Run StartRun(Copy& copy);
   // Returns whether that closed a period.
-  bool FinishRun();
-  // Grows whenever data is added.
-  static constexpr uint64_t kNoDataYet = 1;
-  uint64_t version() const { return version_; }
-  void NoteNewData() { ++version_; }
+  bool FinishRun(Copy& copy, Run run, bool failed);
 
-  size_t ClosedPeriods();
-  // The oldest of them, which from now on counts as part of the total.
-  Period TakePeriod();
-  Dump Snapshot();
+  // Has every copy hand in its counts: between runs, or else at the deadline.
+  void Collect(Deadline deadline);
+  // These describe what has been handed in. The version grows whenever that changes.
+  uint64_t version() const;
+  bool HasData() const { return version() != 0; }
+  Dump Total();
+  size_t ClosedPeriods() const;
+  Period TakePeriod();  // The oldest.
+
+  Dump Snapshot();  // Collects, and gives the total.
   void Reset();
+  // Starts from zero without touching the counts, which a thread of the parent may have locked.
+  void RestartInChild();
 
-  // Each logs only what has not been said about the tensor before.
-  void WarnUnobservable(size_t tensor_index, std::string_view reason);
+  // Each of these logs only what has not been said before.
+  void NoteUnobservable(size_t tensor_index, std::string_view reason);
   void WarnAbout(const Dump& dump);
+  // Gives up the histograms of channels, if there are any, so that the host has room to live.
+  void NoteOutOfMemory() noexcept;
+  bool ran_out_of_memory() const;
+  std::string OutOfMemoryMessage() const;
+
+  std::atomic<int> probes = 0;  // How many nets are attached, whether or not they have run.
 
  private:
-  struct ClosedPeriod {
-    uint64_t number;
-    std::vector<Dump> parts;
-    size_t bytes;
-  };
-  struct Said {
-    bool unobservable = false;
-    std::string last_warning;
-  };
+  struct Part;
+  struct Counts;
 
+  void HandIn(Copy& copy);
   bool ClosePeriod(uint64_t number);
-  Dump MoveOut(Copy& copy) const;
+  void LogUnobservable();
+  void Settle();
+  void Absorb(Part& part);
 
   const Dump blank_;
   const ObserverOptions options_;
   const int standing_;
-  std::atomic<uint64_t> started_runs_ = 0;
-  std::atomic<uint64_t> finished_runs_ = 0;
-  std::atomic<uint64_t> version_ = kNoDataYet;
-
-  std::mutex total_mutex_;  // Taken before open_mutex_, and never by a running net.
-  Dump total_;
-
-  std::mutex open_mutex_;
-  std::list<Copy> copies_;
-  Dump of_former_copies_;
-  std::deque<ClosedPeriod> closed_;
-  size_t closed_bytes_ = 0;
-  bool said_disk_is_slow_ = false;
-
-  std::mutex said_mutex_;
-  std::vector<Said> said_;
+  std::unique_ptr<Counts> counts_;
 };
 
 }  // namespace quantscope

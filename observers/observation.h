@@ -4,8 +4,9 @@
 //   net->Run();
 //   quantscope::Dump dump = seen.Snapshot();
 //
-// The observers belong to their nets, so they carry on without the handle and write the final
-// dump when the last copy of the net is destroyed. The handle stays usable after that.
+// The observers belong to their nets, so they carry on without the handle. They keep the dump up to
+// date, and finish it when the last copy of the net is destroyed or the process ends. The handle
+// stays usable after that.
 #pragma once
 
 #include <functional>
@@ -18,30 +19,32 @@
 
 namespace quantscope {
 
-// Copies of the handle share one observation. Failures throw Error.
+// Copies of the handle share one observation. Every method is safe from any thread while the nets
+// run. Failures throw Error.
 class Observation {
  public:
   explicit Observation(ObserverOptions options = {});
 
-  // Copies of one net are summed. As with any Caffe2 observer, the net must not be running.
+  // Observes from the next run on. Copies of one net are summed. With a path, or after
+  // AttachToNewNets, they must also have the same weights.
   void Attach(caffe2::NetBase& net);
-  // The observer that Attach would add, for the caller to attach.
+  // The same, for as long as the result lives. The caller may hand that to the net.
   std::unique_ptr<caffe2::NetObserver> MakeObserver(caffe2::NetBase& net);
   // What both check first: that each include pattern and named input matches something.
   void CheckNames(const caffe2::NetDef& net) const;
   // Attaches to each net created from now on, init nets and subnets too, if `wanted`.
   void AttachToNewNets(std::function<bool(const caffe2::NetBase&)> wanted = {});
 
-  // These are safe from any thread while the nets run.
+  // These wait up to two seconds for runs in progress, so as to see them whole.
   Dump Snapshot() const;                // Of the main net: the largest that has inputs.
   std::vector<Dump> Snapshots() const;  // Of each different net, the main one first.
   void WriteDump() const;               // To options.path. Counting goes on.
   void WriteDump(const std::filesystem::path& path) const;  // Of the main net.
   void Reset();
-  // The failure of the latest periodic or final dump that went wrong; otherwise empty.
+  // The latest failure that had no caller to throw to; otherwise empty.
   std::string last_error() const;
 
-  // Stops observing, and writes the final dump. No net may be starting a run meanwhile.
+  // Stops observing, and writes the final dump. Then throws if memory ran out along the way.
   void Detach();
 
  private:

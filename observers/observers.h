@@ -1,6 +1,7 @@
 // Everything for observing Caffe2 nets and registering parameters on them.
 #pragma once
 
+#include "observers/net_hooks.h"           // IWYU pragma: export
 #include "observers/net_observers.h"       // IWYU pragma: export
 #include "observers/observation.h"         // IWYU pragma: export
 #include "observers/operator_observers.h"  // IWYU pragma: export

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "observers/tensor_recorder.h"
 #include "quant/fail.h"
 #include "quant/nearest_float.h"
 
@@ -48,21 +47,20 @@ void Grow(size_t size, const DynamicHistogram& empty, HistogramObserver::Info& i
 
 PerRunObserver::PerRunObserver(caffe2::OperatorBase* op, Statistic statistic,
                                std::vector<int> outputs)
-    : OutputObserver(op),
-      statistic_(statistic),
-      outputs_(std::move(outputs)),
-      warned_(op->OutputSize()) {}
+    : OutputObserver(op), outputs_(std::move(outputs)), warned_(op->OutputSize()) {
+  for (int i = 0; i < op->OutputSize(); ++i) recorders_.emplace_back(statistic);
+}
 
 void PerRunObserver::AfterSuccess() {
   for (const int output : outputs_) {
     try {
-      TensorRecorder recorder(statistic_);
+      TensorRecorder& recorder = recorders_[output];
       recorder.Record(*subject_->OutputBlob(output), *subject_);
       TensorRecord run{.key = {subject_->debug_def().output(output), 1}};
       recorder.MoveTo(run);
       Receive(output, run);
     } catch (const std::exception& error) {
-      if (!warned_[output]) WarnUnobservable(subject_->debug_def().output(output), error.what());
+      if (!warned_[output]) WarnUnobservable({subject_->debug_def().output(output)}, error.what());
       warned_[output] = true;
     }
   }

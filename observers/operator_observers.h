@@ -2,6 +2,7 @@
 // their results in plain structs, to be read between runs.
 #pragma once
 
+#include <deque>
 #include <limits>
 #include <memory>
 #include <string>
@@ -9,6 +10,7 @@
 
 #include "observers/options.h"
 #include "observers/output_observer.h"
+#include "observers/tensor_recorder.h"
 #include "quant/dump.h"
 #include "quant/linear_bins.h"
 
@@ -33,8 +35,8 @@ class PerRunObserver : public OutputObserver {
  private:
   void AfterSuccess() final;
 
-  Statistic statistic_;
   std::vector<int> outputs_;
+  std::deque<TensorRecorder> recorders_;  // Kept between runs, for the sake of their GPU memory.
   std::vector<bool> warned_;
 };
 

@@ -20,6 +20,9 @@ void ObserverOptions::Validate() const {
   }
   if (dump_freq != -1 && path.empty()) Fail("dump_freq needs a file to dump to");
   if (every_nth_run < 1) Fail("every_nth_run is {}; allowed are 1 or more", every_nth_run);
+  if (!(refresh_seconds >= 0.001 && refresh_seconds <= 86400)) {
+    Fail("refresh_seconds is {}; allowed are 0.001 to 86400", refresh_seconds);
+  }
   if (channel_axis && statistic != Statistic::kHistogram) {
     Fail("channel_axis is allowed only with histograms");
   }

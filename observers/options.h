@@ -36,6 +36,9 @@ struct ObserverOptions {
   std::string op_filter;  // Observes only nets that have an operator of this type.
   bool mul_nets = false;  // Gives each copy of a net its own file.
 
+  // How often `path` is rewritten while there is new data, which is what a crash can lose.
+  double refresh_seconds = 20;
+
   // Throws Error, saying what is allowed, and also if `path` cannot be written.
   void Validate() const;
   bool Selects(const std::string& blob) const;

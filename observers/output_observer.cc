@@ -1,24 +1,16 @@
 #include "observers/output_observer.h"
 
+#include "observers/caffe2_internals.h"
+
 namespace quantscope {
 namespace {
-
-// An operator that returns false leaves one trace: its position, in a workspace that it keeps
-// private. An explicit instantiation is the one place where C++ lets us name that member.
-caffe2::Workspace* WorkspaceOf(caffe2::OperatorBase& op);
-
-template <caffe2::Workspace* caffe2::OperatorBase::* kMember>
-struct WorkspaceAccess {
-  friend caffe2::Workspace* WorkspaceOf(caffe2::OperatorBase& op) { return op.*kMember; }
-};
-template struct WorkspaceAccess<&caffe2::OperatorBase::operator_ws_>;
 
 constexpr int kNoFailure = -2;
 
 }  // namespace
 
 OutputObserver::OutputObserver(caffe2::OperatorBase* op)
-    : ObserverBase(op), last_failed_position_(WorkspaceOf(*op)->last_failed_op_net_position) {}
+    : ObserverBase(op), last_failed_position_(LastFailedPosition(*op)) {}
 
 void OutputObserver::Start() {
   // Caffe2 never clears the trace, and starts it at 0.

@@ -20,14 +20,16 @@ std::string Text(const std::string& name, const std::string& otherwise = "") {
   return value != nullptr && *value != '\0' ? value : otherwise;
 }
 
-std::optional<int> Integer(const std::string& name) {
+template <typename T>
+std::optional<T> Number(const std::string& name) {
   const std::string text = Text(name);
   if (text.empty()) return std::nullopt;
-  int value = 0;
+  T value = 0;
   const char* end = text.data() + text.size();
   if (const auto [stop, error] = std::from_chars(text.data(), end, value);
       error != std::errc() || stop != end) {
-    Fail("QUANTSCOPE_{} is '{}'; allowed is a whole number", name, text);
+    Fail("QUANTSCOPE_{} is '{}'; allowed is a {}number", name, text,
+         std::is_integral_v<T> ? "whole " : "");
   }
   return value;
 }
@@ -51,12 +53,13 @@ ObserverOptions OptionsFromEnvironment(std::string path) {
                           .statistic = StatisticOf(Text("STATISTIC", "histogram")),
                           .include = List("INCLUDE"),
                           .exclude = List("EXCLUDE"),
-                          .channel_axis = Integer("CHANNEL_AXIS"),
+                          .channel_axis = Number<int>("CHANNEL_AXIS"),
                           .op_filter = Text("OP_FILTER"),
-                          .mul_nets = Integer("MUL_NETS").value_or(0) != 0};
-  options.dump_freq = Integer("DUMP_FREQ").value_or(options.dump_freq);
-  options.every_nth_run = Integer("EVERY_NTH_RUN").value_or(options.every_nth_run);
-  options.text = {Integer("NBINS").value_or(options.text.nbins),
+                          .mul_nets = Number<int>("MUL_NETS").value_or(0) != 0};
+  options.dump_freq = Number<int>("DUMP_FREQ").value_or(options.dump_freq);
+  options.every_nth_run = Number<int>("EVERY_NTH_RUN").value_or(options.every_nth_run);
+  options.refresh_seconds = Number<double>("REFRESH_SECONDS").value_or(options.refresh_seconds);
+  options.text = {Number<int>("NBINS").value_or(options.text.nbins),
                   Text("DELIMITER", options.text.delimiter)};
   return options;
 }

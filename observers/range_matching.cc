@@ -5,7 +5,9 @@
 #include <optional>
 #include <set>
 
+#include "caffe2/core/operator.h"
 #include "caffe2/utils/proto_utils.h"
+#include "caffe2/utils/string_utils.h"
 #include "quant/fail.h"
 
 namespace quantscope {
@@ -23,6 +25,15 @@ bool Converts(std::string_view type) {
 
 bool OnlyMovesValues(std::string_view type) {
   return type == "NCHW2NHWC" || type == "NHWC2NCHW" || type == "Transpose";
+}
+
+// Of a list of engines, Caffe2 takes the first that has the operator.
+std::string EngineOf(const OperatorDef& op) {
+  if (op.engine().find(',') == std::string::npos) return op.engine();
+  for (const std::string& engine : caffe2::split(',', op.engine())) {
+    if (caffe2::CPUOperatorRegistry()->Has(caffe2::OpRegistryKey(op.type(), engine))) return engine;
+  }
+  return "";
 }
 
 class Matcher {
@@ -139,7 +150,7 @@ class Matcher {
 }  // namespace
 
 bool TakesOutputParams(const OperatorDef& op) {
-  return op.engine().starts_with("DNNLOWP") && FloatType(op.type()) != "Dequantize" &&
+  return EngineOf(op).starts_with("DNNLOWP") && FloatType(op.type()) != "Dequantize" &&
          !op.type().ends_with("PackWeight");
 }
 

@@ -11,6 +11,7 @@
 #include "quant/fail.h"
 #include "quant/file.h"
 #include "quant/log.h"
+#include "quant/warnings.h"
 
 namespace quantscope {
 namespace {
@@ -35,11 +36,15 @@ ChooseOptions SettingsOf(const caffe2::OperatorDef& op, const RegistrationOption
   }
 }
 
-// The operators' own definitions, which hold whatever has been registered before.
+// The operators' own definitions, which hold whatever has been registered before, each with the
+// engine that Caffe2 chose from its list and the process's preferences.
 caffe2::NetDef CurrentDefinition(const caffe2::NetBase& net) {
   caffe2::NetDef def;
   def.set_name(net.Name());
-  for (const caffe2::OperatorBase* op : net.GetOperators()) *def.add_op() = op->debug_def();
+  for (const caffe2::OperatorBase* op : net.GetOperators()) {
+    caffe2::OperatorDef& added = *def.add_op() = op->debug_def();
+    added.set_engine(op->engine());
+  }
   return def;
 }
 
@@ -47,15 +52,18 @@ void Apply(caffe2::NetBase& net, const Dump& dump, const RegistrationOptions& op
   const caffe2::NetDef def = WithParams(CurrentDefinition(net), dump, options);
   const std::vector<caffe2::OperatorBase*> ops = net.GetOperators();
   for (int i = 0; i < def.op_size(); ++i) {
-    if (TakesOutputParams(def.op(i))) {
-      ops[i]->set_debug_def(std::make_shared<caffe2::OperatorDef>(def.op(i)));
-    }
+    if (!TakesOutputParams(def.op(i))) continue;
+    const auto registered = std::make_shared<caffe2::OperatorDef>(ops[i]->debug_def());
+    *registered->mutable_arg() = def.op(i).arg();
+    ops[i]->set_debug_def(registered);
   }
 }
 
 void CheckHasNotRun(caffe2::NetBase& net) {
+  const caffe2::NetDef def = CurrentDefinition(net);
+  int position = 0;
   for (caffe2::OperatorBase* op : net.GetOperators()) {
-    if (!TakesOutputParams(op->debug_def())) continue;
+    if (!TakesOutputParams(def.op(position++))) continue;
     for (int i = 0; i < op->OutputSize(); ++i) {
       if (!op->OutputIsType<caffe2::int8::Int8TensorCPU>(i)) continue;
       Fail(
@@ -82,9 +90,10 @@ bool Fits(const caffe2::NetDef& net, const Dump& dump) {
 // The one dump among those beside `path` that fits the net.
 std::optional<Dump> FindSiblingDump(const std::filesystem::path& path, const caffe2::NetDef& net) {
   std::vector<Dump> fitting;
-  for (const auto& sibling : FindSiblings(path)) {
-    if (sibling.filename().string().find(".earlier-") != std::string::npos) continue;
-    if (Dump dump = ReadDump(sibling); Fits(net, dump)) fitting.push_back(std::move(dump));
+  const DumpSetName set(path);
+  for (const DumpSetName::Member& member : set.FindMembers()) {
+    if (member.period != 0 || member.net.empty()) continue;
+    if (Dump dump = ReadDump(set.Path(member)); Fits(net, dump)) fitting.push_back(std::move(dump));
   }
   if (fitting.size() > 1) {
     Fail("both {} and {} fit net '{}'", fitting[0].source, fitting[1].source, net.name());
@@ -97,6 +106,7 @@ std::optional<Dump> FindSiblingDump(const std::filesystem::path& path, const caf
 caffe2::NetDef WithParams(caffe2::NetDef net, const Dump& dump,
                           const RegistrationOptions& options) {
   std::vector<std::optional<QuantParams>> chosen(dump.tensors.size());
+  std::vector<const TensorRecord*> used;
   for (const Match& match : MatchRanges(net, dump)) {
     caffe2::OperatorDef& op = *net.mutable_op(match.op_index);
     if (!TakesOutputParams(op) && options.qparams_path.empty()) continue;
@@ -105,8 +115,10 @@ caffe2::NetDef WithParams(caffe2::NetDef net, const Dump& dump,
     auto& listed = chosen[match.tensor - dump.tensors.data()];
     if (listed) continue;  // Its writer's parameters are listed, not a later conversion's.
     listed = params;
-    if (const std::string warning = match.tensor->Warning(); !warning.empty()) LogWarning(warning);
+    used.push_back(match.tensor);
   }
+  for (const std::string& warning : WarningsAbout(used)) LogWarning(warning);
+  if (const std::string missing = dump.MissingShards(); !missing.empty()) LogWarning(missing);
   if (options.qparams_path.empty()) return net;
   std::vector<QuantParams> all;
   all.reserve(chosen.size());
@@ -125,9 +137,10 @@ void RegisterParams(caffe2::NetBase& net, const Dump& dump, const RegistrationOp
 void RegisterParamsOnNewNets(const std::filesystem::path& dump_path,
                              const RegistrationOptions& options) {
   if (!options.qparams_path.empty()) CheckWritable(options.qparams_path);
-  AddNetHook([dump = ReadDump(dump_path), path = std::filesystem::absolute(dump_path),
-              options](caffe2::NetBase& net) {
-    const caffe2::NetDef& def = net.debug_def();
+  const auto has_fitted = std::make_shared<std::atomic<bool>>(false);
+  auto on_new_net = [dump = ReadDump(dump_path), path = std::filesystem::absolute(dump_path),
+                     options, has_fitted](caffe2::NetBase& net) {
+    const caffe2::NetDef def = CurrentDefinition(net);
     if (!Fits(def, dump)) {
       if (!HasInt8Operator(def)) return;
       if (const std::optional<Dump> own = FindSiblingDump(path, def)) {
@@ -135,7 +148,16 @@ void RegisterParamsOnNewNets(const std::filesystem::path& dump_path,
       }
     }
     Apply(net, dump, options);
-  });
+    *has_fitted = true;
+  };
+  const auto unfinished_work = [dump_path, qparams = options.qparams_path, has_fitted] {
+    if (qparams.empty() || *has_fitted) return std::string();
+    std::error_code absent;
+    return fmt::format("{} fitted no net that was created, so {} was not written{}",
+                       dump_path.string(), qparams.string(),
+                       std::filesystem::exists(qparams, absent) ? " and is out of date" : "");
+  };
+  AddNetHook({std::move(on_new_net), unfinished_work});
 }
 
 RegisterQuantizationParamsNetObserver::RegisterQuantizationParamsNetObserver(
@@ -144,7 +166,7 @@ RegisterQuantizationParamsNetObserver::RegisterQuantizationParamsNetObserver(
     : caffe2::NetObserver(subject) {
   const Dump dump = ReadDump(file_name);
   // Constructed from a global hook, it meets init nets too.
-  const caffe2::NetDef& def = subject->debug_def();
+  const caffe2::NetDef def = CurrentDefinition(*subject);
   if (ExternalReads(def).empty() && !HasInt8Operator(def) && !Fits(def, dump)) return;
   RegisterParams(*subject, dump,
                  {.is_weight = is_weight, .qparams_path = qparams_output_file_name});

@@ -24,7 +24,8 @@ void RegisterParams(caffe2::NetBase& net, const Dump& dump,
                     const RegistrationOptions& options = {});
 
 // For each net created from now on that has int8 operators. A subnet takes the dump that was
-// written beside `dump_path` for it. A mismatch makes the net's creation fail.
+// written beside `dump_path` for it. A mismatch makes the net's creation fail. If a qparams
+// file is asked for and the dump fits no net, removing the hook is an error (net_hooks.h).
 void RegisterParamsOnNewNets(const std::filesystem::path& dump_path,
                              const RegistrationOptions& options = {});
 

@@ -4,6 +4,7 @@
 #include "quant/fail.h"
 #include "quant/log.h"
 #include "quant/range.h"
+#include "quant/warnings.h"
 
 namespace quantscope {
 namespace {
@@ -36,6 +37,7 @@ void TensorRecorder::Record(const caffe2::Blob& blob, caffe2::OperatorBase& op) 
   if (!type) Fail("it has the unsupported type {}", std::string(tensor.dtype().name()));
 
   const std::scoped_lock lock(mutex_);
+  integral_ |= tensor.IsType<int32_t>() || tensor.IsType<int64_t>() || tensor.IsType<bool>();
   if (tensor.GetDeviceType() == caffe2::CPU) {
     if (op.HasAsyncPart()) {
       if (op.device_option().device_type() == caffe2::PROTO_CPU) {
@@ -45,24 +47,47 @@ void TensorRecorder::Record(const caffe2::Blob& blob, caffe2::OperatorBase& op) 
     }
     return RecordOnHost(tensor, *type);
   }
-  if (statistic_ != Statistic::kColumnMax && !channel_axis_) {
-    if (!device_) device_ = MakeDeviceAccumulator(tensor);
-    if (device_ && device_->Add(tensor, *type, op)) return;
-  }
+  if (RecordOnDevice(tensor, *type, op)) return;
   op.SyncDeviceBarrierForObservers();
   RecordOnHost(caffe2::Tensor(tensor, caffe2::CPU), *type);
 }
 
+bool TensorRecorder::RecordOnDevice(const caffe2::Tensor& tensor, ElementType type,
+                                    caffe2::OperatorBase& op) {
+  if (statistic_ == Statistic::kColumnMax || channel_axis_) return false;
+  if (!std::exchange(tried_device_, true)) device_ = MakeDeviceAccumulator(tensor);
+  if (!device_ || !device_->Add(tensor, type, op)) return false;
+  device_is_reading_ = true;
+  return true;
+}
+
 void TensorRecorder::RecordOnHost(const caffe2::Tensor& tensor, ElementType type) {
-  const void* values = tensor.raw_data();
-  if (statistic_ == Statistic::kMinMax) return AddToRange(values, tensor.numel(), type, histogram_);
   if (statistic_ == Statistic::kColumnMax) return RecordColumnMaxima(tensor);
-  if (!channel_axis_) return histogram_.Add(values, tensor.numel(), type);
+  RecordWhole(tensor.raw_data(), tensor.numel(), type);
+  if (channel_axis_ && keeps_channels_) RecordChannels(tensor, type);
+}
+
+void TensorRecorder::RecordWhole(const void* values, size_t count, ElementType type) {
   try {
-    AddChannels(TensorView::Contiguous(values, type, tensor.sizes()), *channel_axis_, channels_);
+    if (statistic_ == Statistic::kMinMax) return AddToRange(values, count, type, histogram_);
+    histogram_.Add(values, count, type);
+  } catch (const std::bad_alloc&) {
+    histogram_ = {};  // Its bins no longer add up.
+    throw;
+  }
+}
+
+void TensorRecorder::RecordChannels(const caffe2::Tensor& tensor, ElementType type) {
+  try {
+    channels_.resize(channel_count_);
+    AddChannels(TensorView::Contiguous(tensor.raw_data(), type, tensor.sizes()), *channel_axis_,
+                channels_);
+    channel_count_ = channels_.size();
   } catch (const Error& error) {
-    histogram_.Add(values, tensor.numel(), type);
-    Fail("{}; it is counted only as a whole", error.what());
+    if (!integral_) Fail("{}; it is counted only as a whole", error.what());
+  } catch (const std::bad_alloc&) {
+    channels_.clear();
+    throw;
   }
 }
 
@@ -71,27 +96,62 @@ void TensorRecorder::RecordColumnMaxima(const caffe2::Tensor& matrix) {
   std::vector<double> maxima;
   FindColumnMaxima<float, at::Half, at::BFloat16, double, int8_t, int16_t, int32_t, int64_t,
                    uint8_t, uint16_t, bool>(matrix, maxima);
-  FitChannels(maxima.size(), channels_);
-  for (size_t i = 0; i < maxima.size(); ++i) channels_[i].AddRepeated(maxima[i], 1);
+  if (keeps_channels_) {
+    channels_.resize(channel_count_);
+    FitChannels(maxima.size(), channels_);
+    channel_count_ = channels_.size();
+    for (size_t i = 0; i < maxima.size(); ++i) channels_[i].AddRepeated(maxima[i], 1);
+  }
+  RecordWhole(maxima.data(), maxima.size(), ElementType::kFloat64);
 }
 
-void TensorRecorder::CopyTo(TensorRecord& record) {
+void TensorRecorder::WaitForKernel() noexcept {
   const std::scoped_lock lock(mutex_);
-  if (device_) device_->DrainInto(histogram_);
-  record.histogram = histogram_;
-  record.channels = channels_;
+  try {
+    if (device_) device_->Wait();
+  } catch (const std::exception& error) {
+    GiveUpDevice(error);
+  }
 }
 
-void TensorRecorder::MoveTo(TensorRecord& record) {
-  const std::scoped_lock lock(mutex_);
-  if (device_) device_->DrainInto(histogram_);
+void TensorRecorder::GiveUpDevice(const std::exception& error) noexcept {
+  LogError(fmt::format("a tensor's latest counts were lost on its device: {}", error.what()));
+  device_.reset();
+}
+
+// A program may exit from a signal handler that interrupted Record, which then never returns.
+std::unique_lock<std::timed_mutex> TensorRecorder::LockUnlessStuck() {
+  return {mutex_, std::chrono::system_clock::now() + std::chrono::seconds(5)};
+}
+
+void TensorRecorder::MoveTo(TensorRecord& record) noexcept {
+  const auto lock = LockUnlessStuck();
+  if (!lock) return;
+  try {
+    if (device_) device_->DrainInto(histogram_);
+  } catch (const std::exception& error) {
+    GiveUpDevice(error);
+  }
   record.histogram = std::exchange(histogram_, {});
-  // Keeping the number of channels keeps every period of this tensor mergeable.
-  record.channels = std::exchange(channels_, std::vector<Histogram>(channels_.size()));
+  record.channels = std::exchange(channels_, {});
+  record.integral = integral_;
 }
 
-void WarnUnobservable(std::string_view tensor, std::string_view reason) {
-  LogWarning(fmt::format("Tensor {} cannot be observed as asked: {}", tensor, reason));
+void TensorRecorder::DropChannels() noexcept {
+  const auto lock = LockUnlessStuck();
+  if (!lock) return;
+  keeps_channels_ = false;
+  channels_.clear();
+}
+
+void WarnUnobservable(const std::vector<std::string>& tensors, std::string_view reason) {
+  if (tensors.size() >= kManyTensors) {
+    return LogWarning(fmt::format("{} tensors cannot be observed as asked: {}. For each, {}",
+                                  tensors.size(), ListNames(tensors), reason));
+  }
+  for (const std::string& tensor : tensors) {
+    LogWarning(fmt::format("Tensor {} cannot be observed as asked: {}", tensor, reason));
+  }
 }
 
 }  // namespace quantscope

@@ -18,25 +18,44 @@ class TensorRecorder {
   explicit TensorRecorder(Statistic statistic, std::optional<int> channel_axis = {})
       : statistic_(statistic), channel_axis_(channel_axis) {}
 
-  // `op` has just read or written the blob. Throws Error with the reason if it cannot be observed.
+  // `op` has just read or written the blob. Throws Error with the reason if it cannot be observed,
+  // and std::bad_alloc after letting go of whatever that left half counted.
   void Record(const caffe2::Blob& blob, caffe2::OperatorBase& op);
+  // Returns once no kernel reads the blob any more. For the thread that ends the run.
+  void WaitForDevice() noexcept {
+    if (std::exchange(device_is_reading_, false)) WaitForKernel();
+  }
 
-  // These fill in the record's histograms. What went to a channel is not in its main histogram.
-  void CopyTo(TensorRecord& record);
-  void MoveTo(TensorRecord& record);
+  // Fills in the record's histograms and starts again from none.
+  void MoveTo(TensorRecord& record) noexcept;
+  // From now on the tensor is counted only as a whole.
+  void DropChannels() noexcept;
 
  private:
   void RecordOnHost(const caffe2::Tensor& tensor, ElementType type);
+  bool RecordOnDevice(const caffe2::Tensor& tensor, ElementType type, caffe2::OperatorBase& op);
+  void RecordWhole(const void* values, size_t count, ElementType type);
+  void RecordChannels(const caffe2::Tensor& tensor, ElementType type);
   void RecordColumnMaxima(const caffe2::Tensor& matrix);
+  void WaitForKernel() noexcept;
+  void GiveUpDevice(const std::exception& error) noexcept;
+  std::unique_lock<std::timed_mutex> LockUnlessStuck();
 
   const Statistic statistic_;
   const std::optional<int> channel_axis_;
-  std::mutex mutex_;
+  bool device_is_reading_ = false;
+
+  std::timed_mutex mutex_;
   Histogram histogram_;
   std::vector<Histogram> channels_;
+  size_t channel_count_ = 0;  // Outlasts MoveTo, which keeps every period mergeable.
+  bool keeps_channels_ = true;
+  bool integral_ = false;
   std::unique_ptr<DeviceAccumulator> device_;
+  bool tried_device_ = false;
 };
 
-void WarnUnobservable(std::string_view tensor, std::string_view reason);
+// Logs that these tensors share a fault.
+void WarnUnobservable(const std::vector<std::string>& tensors, std::string_view reason);
 
 }  // namespace quantscope

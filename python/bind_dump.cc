@@ -73,6 +73,9 @@ void BindDump(py::module_& module) {
       .def_readonly("runs", &Dump::runs)
       .def_readonly("tensors", &Dump::tensors)
       .def_property_readonly("warnings", &Dump::Warnings)
+      .def_property_readonly(
+          "missing_shards", [](const Dump& self) { return self.run_set.MissingShards(); },
+          "Which shards of its data set it lacks, in words; empty if it lacks none.")
       .def("tensor", Tensor, "blob"_a, "write"_a = py::none(),
            py::return_value_policy::reference_internal, "By default, the blob's last write.")
       .def("__getitem__",

@@ -3,6 +3,7 @@
 
 #include "observers/dnnlowp_settings.h"
 #include "observers/observers.h"
+#include "observers/saver.h"
 #include "python/bind.h"
 #include "python/bind_caffe2.h"
 #include "quant/fail.h"
@@ -18,25 +19,24 @@ namespace {
 using Released = py::call_guard<py::gil_scoped_release>;
 
 // Caffe2's Python extension does not export its current workspace, but hands it to any operator.
-class WorkspaceAddressOp final : public caffe2::Operator<caffe2::CPUContext> {
+// This one has no inputs or outputs, so it changes nothing that another thread may be reading.
+class NoteWorkspaceOp final : public caffe2::Operator<caffe2::CPUContext> {
  public:
-  WorkspaceAddressOp(const caffe2::OperatorDef& def, caffe2::Workspace* workspace)
-      : Operator(def, workspace), address_(std::bit_cast<int64_t>(workspace)) {}
+  static inline thread_local caffe2::Workspace* noted = nullptr;
 
-  bool RunOnDevice() override {
-    *Output(0, {1}, at::dtype<int64_t>())->mutable_data<int64_t>() = address_;
-    return true;
+  NoteWorkspaceOp(const caffe2::OperatorDef& def, caffe2::Workspace* workspace)
+      : Operator(def, workspace) {
+    noted = workspace;
   }
-
- private:
-  int64_t address_;
+  bool RunOnDevice() override { return true; }
 };
 
-caffe2::NetBase& FindNet(int64_t workspace_address, const std::string& name) {
-  caffe2::NetBase* net = nullptr;
-  caffe2::Workspace::ForEach([&](caffe2::Workspace* workspace) {
-    if (std::bit_cast<int64_t>(workspace) == workspace_address) net = workspace->GetNet(name);
-  });
+caffe2::NetBase& FindNet(const std::string& name) {
+  caffe2::OperatorDef note;
+  note.set_type("QuantscopeNoteWorkspace");
+  py::module_::import("caffe2.python.workspace")
+      .attr("RunOperatorOnce")(py::bytes(note.SerializeAsString()));
+  caffe2::NetBase* net = std::exchange(NoteWorkspaceOp::noted, nullptr)->GetNet(name);
   if (net == nullptr) Fail("Can't find net {}", name);
   return *net;
 }
@@ -53,7 +53,8 @@ void BindObservation(py::module_& module) {
       .def(py::init([](std::optional<std::filesystem::path> path, Statistic statistic,
                        int dump_freq, int nbins, std::string delimiter, Names include,
                        Names exclude, std::optional<Names> inputs, int every_nth_run,
-                       std::optional<int> channel_axis, std::string op_filter, bool mul_nets) {
+                       std::optional<int> channel_axis, std::string op_filter, bool mul_nets,
+                       double refresh_seconds) {
              return Observation({std::move(path).value_or(""),
                                  statistic,
                                  dump_freq,
@@ -64,15 +65,16 @@ void BindObservation(py::module_& module) {
                                  every_nth_run,
                                  channel_axis,
                                  std::move(op_filter),
-                                 mul_nets});
+                                 mul_nets,
+                                 refresh_seconds});
            }),
            "path"_a, py::kw_only(), "statistic"_a = usual.statistic,
            "dump_freq"_a = usual.dump_freq, "nbins"_a = usual.text.nbins,
            "delimiter"_a = usual.text.delimiter, "include"_a = Names(), "exclude"_a = Names(),
            "inputs"_a = py::none(), "every_nth_run"_a = usual.every_nth_run,
-           "channel_axis"_a = py::none(), "op_filter"_a = "", "mul_nets"_a = false)
-      .def("attach", [](Observation& self, int64_t workspace,
-                        const std::string& net) { self.Attach(FindNet(workspace, net)); })
+           "channel_axis"_a = py::none(), "op_filter"_a = "", "mul_nets"_a = false,
+           "refresh_seconds"_a = usual.refresh_seconds)
+      .def("attach", [](Observation& self, const std::string& net) { self.Attach(FindNet(net)); })
       .def("check_names",
            [](const Observation& self, const std::string& net) { self.CheckNames(ParseNet(net)); })
       .def(
@@ -91,15 +93,14 @@ void BindObservation(py::module_& module) {
            Released())
       .def("reset", &Observation::Reset, Released())
       .def("last_error", &Observation::last_error)
-      .def("detach", &Observation::Detach);  // Holding the GIL keeps nets from starting meanwhile.
+      .def("detach", &Observation::Detach, Released());
 }
 
 void BindRegistration(py::module_& module) {
   using Path = std::filesystem::path;
-  module.def("register_params", [](int64_t workspace, const std::string& net, const Path& dump,
-                                   bool is_weight, const std::string& qparams) {
-    RegisterParams(FindNet(workspace, net), ReadDump(dump),
-                   {.is_weight = is_weight, .qparams_path = qparams});
+  module.def("register_params", [](const std::string& net, const Path& dump, bool is_weight,
+                                   const std::string& qparams) {
+    RegisterParams(FindNet(net), ReadDump(dump), {.is_weight = is_weight, .qparams_path = qparams});
   });
   module.def("register_params_on_new_nets",
              [](const Path& dump, bool is_weight, const std::string& qparams) {
@@ -128,13 +129,14 @@ void BindRegistration(py::module_& module) {
 void BindObservers(py::module_& module) {
   BindObservation(module);
   BindRegistration(module);
-  module.def("clear_hooks", caffe2::ClearGlobalNetObservers);
+  module.def("clear_hooks", ClearNetHooks);
+  module.def("save_before_immediate_exit", SaveBeforeImmediateExit, Released());
   module.def("warn", LogWarning);
 }
 
 }  // namespace quantscope
 
 namespace caffe2 {
-REGISTER_CPU_OPERATOR(QuantscopeWorkspaceAddress, quantscope::WorkspaceAddressOp);
-OPERATOR_SCHEMA(QuantscopeWorkspaceAddress).NumInputs(0).NumOutputs(1).Private();
+REGISTER_CPU_OPERATOR(QuantscopeNoteWorkspace, quantscope::NoteWorkspaceOp);
+OPERATOR_SCHEMA(QuantscopeNoteWorkspace).NumInputs(0).NumOutputs(0).Private();
 }  // namespace caffe2

@@ -16,14 +16,16 @@ PYBIND11_MODULE(_cuda, module) {
       .value("float16", ElementType::kFloat16)
       .value("bfloat16", ElementType::kBFloat16);
   py::class_<DeviceHistogram>(module, "DeviceHistogram")
-      .def(py::init<>())
-      .def("add",
+      .def_static("create_if_supported", DeviceHistogram::CreateIfSupported)
+      .def("try_add",
            [](DeviceHistogram& self, uintptr_t address, size_t count, ElementType type,
               uintptr_t stream) {
-             self.Add(std::bit_cast<const void*>(address), count, type,
-                      std::bit_cast<cudaStream_t>(stream));
+             return self.TryAdd(std::bit_cast<const void*>(address), count, type,
+                                std::bit_cast<cudaStream_t>(stream));
            })
-      .def("snapshot", [](const DeviceHistogram& self) {
-        return std::make_unique<quantscope::SharedHistogram>(self.Snapshot());
+      .def("drain", [](DeviceHistogram& self) {
+        auto counts = std::make_unique<quantscope::SharedHistogram>(self.Snapshot());
+        self.Clear();
+        return counts;
       });
 }

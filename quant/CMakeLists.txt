@@ -19,9 +19,11 @@ quantscope_library(quant
   log.cc
   params.cc
   range.cc
+  run_set.cc
   tensor_view.cc
   text_reader.cc
-  text_writer.cc)
+  text_writer.cc
+  warnings.cc)
 target_link_libraries(quantscope_quant PRIVATE
   glog::glog hwy::hwy nlohmann_json::nlohmann_json simdjson::simdjson)
 set_source_files_properties(count_kernel.cc PROPERTIES COMPILE_OPTIONS -O3) # Vectorises its loops.

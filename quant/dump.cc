@@ -4,6 +4,7 @@
 
 #include "quant/fail.h"
 #include "quant/range.h"
+#include "quant/warnings.h"
 
 namespace quantscope {
 namespace {
@@ -17,9 +18,13 @@ std::vector<TensorRecord>::const_iterator FirstDifference(const Dump& dump, cons
   return std::ranges::mismatch(dump.tensors, other.tensors, same).in2;
 }
 
+std::pair<std::string, std::string> NamesOf(const Dump& dump, const Dump& other) {
+  return {dump.source.empty() ? "the first" : dump.source,
+          other.source.empty() ? "the second dump" : other.source};
+}
+
 void CheckMergeable(const Dump& dump, const Dump& other) {
-  const std::string name = dump.source.empty() ? "the first" : dump.source;
-  const std::string other_name = other.source.empty() ? "the second dump" : other.source;
+  const auto [name, other_name] = NamesOf(dump, other);
   if (dump.fingerprint.empty() != other.fingerprint.empty() ||
       dump.ranges_only != other.ranges_only) {
     Fail("{} is another kind of dump than {}", other_name, name);
@@ -47,6 +52,13 @@ const TensorRecord* Dump::Find(const TensorKey& key) const {
   return found == tensors.end() ? nullptr : &*found;
 }
 
+bool Dump::HasValues() const {
+  return std::ranges::any_of(tensors, [](const TensorRecord& tensor) {
+    const Histogram& whole = tensor.histogram;
+    return whole.count() != 0 || whole.nan_count() != 0 || whole.inf_count() != 0;
+  });
+}
+
 bool Dump::SameNet(const Dump& other) const {
   return fingerprint == other.fingerprint && tensors.size() == other.tensors.size() &&
          FirstDifference(*this, other) == other.tensors.end();
@@ -54,6 +66,8 @@ bool Dump::SameNet(const Dump& other) const {
 
 void Dump::Merge(const Dump& other) {
   CheckMergeable(*this, other);
+  CheckDisjoint(*this, other);
+  run_set.Add(other.run_set);
   // Copies of a net may be named apart, and the result must not depend on their order.
   net_name = std::min(net_name, other.net_name);
   runs += other.runs;
@@ -61,37 +75,36 @@ void Dump::Merge(const Dump& other) {
 }
 
 void TensorRecord::Merge(const TensorRecord& other, bool ranges_only) {
+  integral |= other.integral;
   histogram.Merge(other.histogram);
   if (ranges_only) histogram = KeepRange(histogram);
   channels.resize(std::max(channels.size(), other.channels.size()));
   for (size_t i = 0; i < other.channels.size(); ++i) channels[i].Merge(other.channels[i]);
 }
 
-std::string TensorRecord::Warning() const {
-  std::string fault;
-  if (histogram.count() == 0) {
-    fault = "is empty";
-  } else if (histogram.min() == histogram.max()) {
-    fault = fmt::format("has an empty range: min {0:g} and max {0:g}", histogram.min());
-  }
-  if (histogram.nan_count() != 0 || histogram.inf_count() != 0) {
-    fault += fmt::format("{}leaves out {} NaN and {} inf values", fault.empty() ? "" : "; it ",
-                         histogram.nan_count(), histogram.inf_count());
-  }
-  return fault.empty() ? fault : fmt::format("Histogram of {} {}", Describe(key), fault);
+std::vector<std::string> Dump::Warnings() const {
+  std::vector<const TensorRecord*> all;
+  all.reserve(tensors.size());
+  for (const TensorRecord& tensor : tensors) all.push_back(&tensor);
+  return WarningsAbout(all);
 }
 
-std::vector<std::string> Dump::Warnings() const {
-  std::vector<std::string> warnings;
-  for (const TensorRecord& tensor : tensors) {
-    if (std::string line = tensor.Warning(); !line.empty()) warnings.push_back(std::move(line));
-  }
-  return warnings;
+std::string Dump::MissingShards() const {
+  const std::string missing = run_set.MissingShards();
+  if (missing.empty()) return "";
+  return fmt::format("{} is missing {}", source.empty() ? "the dump" : source, missing);
 }
 
 std::string Dump::Locate(const TensorRecord& tensor) const {
   if (source.empty()) return "dump";
   return tensor.line == 0 ? source : fmt::format("{}:{}", source, tensor.line);
+}
+
+void CheckDisjoint(const Dump& dump, const Dump& other) {
+  const std::string overlap = dump.run_set.Overlap(other.run_set);
+  if (overlap.empty()) return;
+  const auto [name, other_name] = NamesOf(dump, other);
+  Fail("{} overlaps {}: both hold {}", other_name, name, overlap);
 }
 
 std::string Describe(const TensorKey& key) {

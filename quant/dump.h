@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "quant/histogram.h"
+#include "quant/run_set.h"
 
 namespace quantscope {
 
@@ -25,11 +26,10 @@ struct TensorRecord {
   Histogram histogram;
   std::vector<Histogram> channels;  // Filled only where channels were asked for.
   int line = 0;                     // Where a file held it.
+  bool integral = false;            // Of a type for sizes, indices or masks: int32, int64 or bool.
 
   bool is_input() const { return key.write == 0; }
   void Merge(const TensorRecord& other, bool ranges_only);
-  // Says if the tensor is empty or constant, or held NaN or infinity; otherwise empty.
-  std::string Warning() const;
 };
 
 struct Dump {
@@ -39,20 +39,31 @@ struct Dump {
   bool ranges_only = false;  // Each histogram holds just a tensor's min and max.
   std::vector<TensorRecord> tensors;
   std::string source;  // The file it was read from, for messages.
+  RunSet run_set;
 
   const TensorRecord* Find(const TensorKey& key) const;
+
+  // Whether any tensor has a value, finite or not.
+  bool HasValues() const;
 
   // Whether both describe the same tensors of the same net.
   bool SameNet(const Dump& other) const;
 
-  // Adds `other` exactly. Throws Error, and changes nothing, if it is a dump of another net.
+  // Adds `other` exactly. Throws Error, and changes nothing, if it is a dump of another net or
+  // holds some of the same runs.
   void Merge(const Dump& other);
 
+  // About tensors that are empty or constant, or held NaN or infinity (warnings.h).
   std::vector<std::string> Warnings() const;
+  // A sentence that says which shards of its data set this dump lacks; empty if it lacks none.
+  std::string MissingShards() const;
 
   // "FILE:LINE" as far as they are known, to start a message about `tensor`.
   std::string Locate(const TensorRecord& tensor) const;
 };
+
+// Throws Error, naming the overlap, if the two hold some of the same runs.
+void CheckDisjoint(const Dump& dump, const Dump& other);
 
 // The blob's name, and which write it is if not the first.
 std::string Describe(const TensorKey& key);

@@ -6,6 +6,8 @@
 #include "quant/file.h"
 #include "quant/json_format.h"
 #include "quant/limits.h"
+#include "quant/log.h"
+#include "quant/warnings.h"
 
 namespace quantscope {
 
@@ -31,8 +33,28 @@ void WriteDump(const Dump& dump, const std::filesystem::path& path, const TextOp
 
 Dump MergeDumps(std::span<const std::filesystem::path> paths) {
   if (paths.empty()) Fail("there are no dumps to merge");
-  Dump sum = ReadDump(paths.front());
-  for (const auto& path : paths.subspan(1)) sum.Merge(ReadDump(path));
+  Dump sum;
+  std::vector<Dump> added;  // Without their tensors; only to say which of them a file overlaps.
+  std::vector<std::string> unchecked;
+  for (const auto& path : paths) {
+    Dump dump = ReadDump(path);
+    if (!sum.run_set.Overlap(dump.run_set).empty()) {
+      for (const Dump& earlier : added) CheckDisjoint(earlier, dump);
+    }
+    if (paths.size() > 1 && !dump.ranges_only && dump.run_set.empty() && dump.HasValues()) {
+      unchecked.push_back(dump.source);
+    }
+    added.push_back({.source = dump.source, .run_set = dump.run_set});
+    if (added.size() == 1) {
+      sum = std::move(dump);
+    } else {
+      sum.Merge(dump);
+    }
+  }
+  if (!unchecked.empty()) {
+    LogWarning("an overlap cannot be ruled out for dumps that do not say which runs they hold: " +
+               ListNames(unchecked));
+  }
   return sum;
 }
 

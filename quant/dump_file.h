@@ -20,7 +20,8 @@ Dump ParseDump(std::string bytes, const std::string& source);
 // Replaces the file atomically.
 void WriteDump(const Dump& dump, const std::filesystem::path& path, const TextOptions& text = {});
 
-// The sum of several dumps of one net, holding two in memory at a time.
+// The sum of several dumps of one net, holding two in memory at a time. Throws Error, naming both
+// files, if two of them overlap, and warns of those that cannot be checked.
 Dump MergeDumps(std::span<const std::filesystem::path> paths);
 
 // Parameters for one tensor of `dump`. A range alone supports no method but min-max.

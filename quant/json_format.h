@@ -9,7 +9,7 @@
 namespace quantscope {
 
 inline constexpr std::string_view kJsonFormatName = "quantscope-histograms";
-inline constexpr int kJsonFormatVersion = 1;
+inline constexpr int kJsonFormatVersion = 2;  // Version 1 lacks "holds" and "integral".
 
 std::string FormatJson(const Dump& dump);
 

@@ -1,6 +1,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <tuple>
@@ -92,6 +93,7 @@ void ReadTensor(json::element object, TensorRecord& tensor) {
   tensor.op_index = IntegerField<int>(object, "op_index", tensor.is_input() ? -1 : 0);
   tensor.op_type = NameField(object, "op_type");
   tensor.output_index = IntegerField<int>(object, "output_index");
+  tensor.integral = Has(object, "integral") && Field<bool>(object, "integral");
   tensor.histogram = ReadHistogram(Field<json::element>(object, "histogram"));
   if (!Has(object, "channels")) return;
   const auto channels = Field<json::array>(object, "channels");
@@ -99,13 +101,53 @@ void ReadTensor(json::element object, TensorRecord& tensor) {
   for (const json::element channel : channels) tensor.channels.push_back(ReadHistogram(channel));
 }
 
+uint64_t IdField(json::element object, std::string_view key) {
+  const auto digits = Field<std::string_view>(object, key);
+  uint64_t id = 0;
+  if (digits.size() != 16 ||
+      std::from_chars(digits.begin(), digits.end(), id, 16).ptr != digits.end()) {
+    Fail("\"{}\" is not 16 hex digits", key);
+  }
+  return id;
+}
+
+RunSet::Spans SpansField(json::element object, std::string_view key) {
+  RunSet::Spans spans;
+  for (const json::element pair : Field<json::array>(object, key)) {
+    RunSet::Span& span = spans.emplace_back();
+    if (pair.at(0).get(span.begin) != simdjson::SUCCESS ||
+        pair.at(1).get(span.end) != simdjson::SUCCESS || pair.at(2).error() == simdjson::SUCCESS) {
+      Fail("\"{}\" holds something other than pairs of whole numbers", key);
+    }
+  }
+  return spans;
+}
+
+RunSet ReadRunSet(json::array entries) {
+  RunSet set;
+  for (const json::element entry : entries) {
+    const RunSet more =
+        Has(entry, "data")
+            ? RunSet({IdField(entry, "data"), IntegerField<uint32_t>(entry, "of", 1)},
+                     SpansField(entry, "shards"))
+            : RunSet({IdField(entry, "observation"), 0}, SpansField(entry, "runs"));
+    if (const std::string twice = set.Overlap(more); !twice.empty()) {
+      Fail("\"holds\" repeats {}", twice);
+    }
+    set.Add(more);
+  }
+  return set;
+}
+
 void ReadHeader(json::element root, Dump& dump) {
   if (!Has(root, "format") || NameField(root, "format") != kJsonFormatName) {
     Fail("not a quantscope dump");
   }
-  if (const auto version = Field<int64_t>(root, "version"); version != kJsonFormatVersion) {
-    Fail("format version {}, but this release reads version {}", version, kJsonFormatVersion);
+  const auto version = Field<int64_t>(root, "version");
+  if (version < 1 || version > kJsonFormatVersion) {
+    Fail("format version {}, but this release reads 1 to {}", version, kJsonFormatVersion);
   }
+  if (version >= 2) dump.run_set = ReadRunSet(Field<json::array>(root, "holds"));
   dump.net_name = NameField(root, "net");
   dump.fingerprint = NameField(root, "fingerprint");
   dump.runs = Field<uint64_t>(root, "runs");

@@ -56,6 +56,20 @@ void AppendHistogram(const Histogram& histogram, std::string& text) {
   text += '}';
 }
 
+std::string FormatRunSet(const RunSet& set) {
+  std::vector<std::string> entries;
+  for (const auto& [source, spans] : set.sources()) {
+    std::vector<std::string> pairs;
+    for (const auto [begin, end] : spans) pairs.push_back(fmt::format("[{},{}]", begin, end));
+    entries.push_back(source.shards == 0
+                          ? fmt::format(R"({{"observation":"{:016x}","runs":[{}]}})", source.id,
+                                        fmt::join(pairs, ","))
+                          : fmt::format(R"({{"data":"{:016x}","of":{},"shards":[{}]}})", source.id,
+                                        source.shards, fmt::join(pairs, ",")));
+  }
+  return fmt::format("[{}]", fmt::join(entries, ","));
+}
+
 }  // namespace
 
 std::string FormatHistogram(const Histogram& histogram) {
@@ -67,14 +81,15 @@ std::string FormatHistogram(const Histogram& histogram) {
 std::string FormatJson(const Dump& dump) {
   std::string text = fmt::format(
       R"({{"format":"{}","version":{},"net":{},"fingerprint":{},"runs":{},"ranges_only":{},)"
-      R"("tensors":[)",
+      R"("holds":{},"tensors":[)",
       kJsonFormatName, kJsonFormatVersion, Name(dump.net_name), Name(dump.fingerprint), dump.runs,
-      dump.ranges_only);
+      dump.ranges_only, FormatRunSet(dump.run_set));
   for (const TensorRecord& tensor : dump.tensors) {
     text += fmt::format(
-        R"({}{{"blob":{},"write":{},"op_index":{},"op_type":{},"output_index":{},"histogram":)",
+        R"({}{{"blob":{},"write":{},"op_index":{},"op_type":{},"output_index":{},{}"histogram":)",
         &tensor == dump.tensors.data() ? "\n" : ",\n", Name(tensor.key.blob), tensor.key.write,
-        tensor.op_index, Name(tensor.op_type), tensor.output_index);
+        tensor.op_index, Name(tensor.op_type), tensor.output_index,
+        tensor.integral ? R"("integral":true,)" : "");
     AppendHistogram(tensor.histogram, text);
     for (const Histogram& channel : tensor.channels) {
       text += &channel == tensor.channels.data() ? R"(,"channels":[)" : ",";

@@ -31,9 +31,15 @@ constexpr std::string_view kOverview = R"(Usage: quantscope COMMAND [--help]
   report     Draws a dump as an HTML page
 )";
 
+void WarnOfMissingShards(const Dump& dump) {
+  if (const std::string missing = dump.MissingShards(); !missing.empty()) LogWarning(missing);
+}
+
 Dump ReadOnlyOperand(const Operands& operands) {
   if (operands.size() != 1) Fail("give one dump file; see --help");
-  return ReadDump(operands.front());
+  Dump dump = ReadDump(operands.front());
+  WarnOfMissingShards(dump);
+  return dump;
 }
 
 void PrintQparams(const Operands& operands) {
@@ -52,7 +58,10 @@ void Merge(const Operands& operands) {
       Fail("{} is given twice, and would count double", path.string());
     }
   }
-  WriteDump(MergeDumps(paths), output);
+  Dump sum = MergeDumps(paths);
+  WriteDump(sum, output);
+  sum.source = output;
+  WarnOfMissingShards(sum);
 }
 
 void Report(const Operands& operands) {
@@ -76,7 +85,8 @@ int Main(int argc, char** argv) {
         PrintQparams}},
       {"merge",
        {"merge DUMP... --output=FILE",
-        "Adds up dumps of one net, in any order. JSON dumps merge exactly.",
+        "Adds up dumps of one net, in any order. JSON dumps merge exactly, and are refused if two\n"
+        "of them hold the same runs.",
         {"output"},
         false,
         Merge}},

@@ -42,7 +42,7 @@ class Observation:
 
     @property
     def last_error(self) -> str | None:
-        """Why the latest background write failed, if one has."""
+        """The latest failure in the background, if there was one."""
         return self._native.last_error() or None
 
     def detach(self) -> None:
@@ -74,19 +74,21 @@ def observe(
     dump_freq: int = -1,
     nbins: int = 2048,
     delimiter: str = " ",
+    refresh_seconds: float = 20,
 ) -> Observation:
     """Gathers a histogram of each input and output of a Caffe2 net while it runs.
 
     `net` is a core.Net, a NetDef or the name of a net in the current workspace. Nets of that name
-    that are created later, in any workspace, are counted with it. None observes every net created
-    from now on. The final dump goes to `path`, if one is given.
+    that are created later, in any workspace, are counted with it if their weights are the same.
+    None observes every net created from now on. The dump at `path`, if one is given, is kept up to
+    date until the observation or the process ends. Other threads may be running the net.
     """
-    from quantscope._runtime import native, serialize, workspace, workspace_address
+    from quantscope._runtime import native, new_observation, serialize, workspace
 
     statistics = native.Statistic.__members__
     if statistic not in statistics:
         raise Error(f"statistic is {statistic!r}; allowed are {', '.join(statistics)}")
-    observation = native.Observation(
+    observation = new_observation(
         path,
         statistic=statistics[statistic],
         dump_freq=dump_freq,
@@ -97,11 +99,16 @@ def observe(
         inputs=None if inputs is None else names(inputs),
         every_nth_run=every_nth_run,
         channel_axis=channel_axis,
+        refresh_seconds=refresh_seconds,
     )
     name = None if net is None else workspace.GetNetName(net)
-    if name is not None and (isinstance(net, str) or name in workspace.C.nets()):
-        observation.attach(workspace_address(), name)
-    elif net is not None:
-        observation.check_names(serialize(net))
     observation.attach_to_new_nets(name)
+    try:
+        if name is not None and (isinstance(net, str) or name in workspace.C.nets()):
+            observation.attach(name)
+        elif net is not None:
+            observation.check_names(serialize(net))
+    except BaseException:
+        observation.detach()
+        raise
     return Observation(observation)

@@ -1,7 +1,12 @@
 """Caffe2 and our extension for it. Everything that needs them imports this, and only on use."""
 
+from __future__ import annotations
+
+import operator
+import os
+from functools import cache
 from os import PathLike
-from typing import Any
+from typing import Any, NoReturn
 
 try:
     from caffe2.proto import caffe2_pb2
@@ -15,17 +20,26 @@ except ImportError as error:
         f"quantscope.torch work without it. ({error})"
     ) from None
 
-__all__ = ["caffe2_pb2", "dyndep", "native", "serialize", "workspace", "workspace_address"]
+__all__ = ["caffe2_pb2", "dyndep", "native", "new_observation", "serialize", "workspace"]
 
 
-def workspace_address() -> int:
-    """How the extension finds the current workspace."""
-    blob = "__quantscope_workspace"
-    op = caffe2_pb2.OperatorDef(type="QuantscopeWorkspaceAddress", output=[blob])
-    workspace.RunOperatorOnce(op)
-    address = int(workspace.FetchBlob(blob)[0])
-    workspace.C.Workspace.current._remove_blob(blob)
-    return address
+@cache
+def _save_dumps_in_os_exit() -> None:
+    """Forked workers, those of multiprocessing included, end by os._exit, which runs no hooks."""
+    exit_now = os._exit
+
+    def save_and_exit(status: int) -> NoReturn:
+        status = operator.index(status)  # A bad argument must fail before the nets are stopped.
+        native.save_before_immediate_exit()
+        exit_now(status)
+
+    os._exit = save_and_exit
+
+
+def new_observation(path: str | PathLike[str] | None, **options: Any) -> native.Observation:
+    if path is not None:
+        _save_dumps_in_os_exit()
+    return native.Observation(path, **options)
 
 
 def serialize(net: Any) -> bytes:

@@ -17,7 +17,8 @@ if HAS_KERNELS:
 class TensorCounts:
     def __init__(self, histogram: Histogram | None = None) -> None:
         self._on_host = histogram or Histogram()
-        self._on_device: dict[torch.device, _cuda.DeviceHistogram] = {}
+        # None for a device on which the kernels cannot run.
+        self._on_device: dict[torch.device, _cuda.DeviceHistogram | None] = {}
 
     def add(self, tensor: torch.Tensor) -> None:
         if tensor.is_quantized:
@@ -31,22 +32,24 @@ class TensorCounts:
         element_type = _cuda.ElementType.__members__.get(str(tensor.dtype).removeprefix("torch."))
         if element_type is None:
             return False
-        # Order means nothing to a histogram, so any dense layout is read as it lies.
-        axes = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-        dense = tensor.permute(axes).contiguous()
-        with torch.cuda.device(dense.device):
-            if dense.device not in self._on_device:
-                self._on_device[dense.device] = _cuda.DeviceHistogram()
+        with torch.cuda.device(tensor.device):
+            if tensor.device not in self._on_device:
+                self._on_device[tensor.device] = _cuda.DeviceHistogram.create_if_supported()
+            counts = self._on_device[tensor.device]
+            if counts is None:
+                return False
+            # Order means nothing to a histogram, so any dense layout is read as it lies.
+            axes = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+            dense = tensor.permute(axes).contiguous()
             stream = torch.cuda.current_stream().cuda_stream
-            self._on_device[dense.device].add(dense.data_ptr(), dense.numel(), element_type, stream)
-        return True
+            return counts.try_add(dense.data_ptr(), dense.numel(), element_type, stream)
 
     def histogram(self) -> Histogram:
-        """Waits for the devices, and moves their counts to the host."""
-        for device in list(self._on_device):
-            with torch.cuda.device(device):
-                self._on_host.merge(self._on_device[device].snapshot())
-                del self._on_device[device]
+        """Waits for the devices, and moves their counts to the host. Their memory is kept."""
+        for device, counts in self._on_device.items():
+            if counts is not None:
+                with torch.cuda.device(device):
+                    self._on_host.merge(counts.drain())
         return self._on_host
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from quantscope._core import Histogram, QuantParams
 from quantscope._observe import Observation, names
-from quantscope._runtime import native, workspace, workspace_address
+from quantscope._runtime import native, new_observation, workspace
 
 Path = Union[str, "PathLike[str]"]
 QueryTensorQparam = QuantParams
@@ -26,7 +26,10 @@ class Registered(NamedTuple):
 
 
 def ClearNetObservers() -> None:
-    """Forgets the hooks. Existing nets keep their observers."""
+    """Forgets the hooks. Existing nets keep their observers.
+
+    Raises Error if a registration was to write a qparams file, and its dump fitted no net.
+    """
     native.clear_hooks()
 
 
@@ -34,7 +37,7 @@ def ObserveMinMaxOfOutput(
     min_max_file_name: Path, dump_freq: int = -1, delimiter: str = " "
 ) -> None:
     """Observes the ranges of every net created from now on."""
-    native.Observation(
+    new_observation(
         min_max_file_name,
         statistic=native.Statistic.min_max,
         dump_freq=dump_freq,
@@ -50,7 +53,7 @@ def ObserveHistogramOfOutput(
     delimiter: str = " ",
 ) -> None:
     """Observes every net created from now on, or those that have an `op_filter` operator."""
-    native.Observation(
+    new_observation(
         out_file_name,
         dump_freq=dump_freq,
         mul_nets=mul_nets,
@@ -75,7 +78,7 @@ def RegisterQuantizationParamsWithHistogram(
 
 
 def _attach(observation: native.Observation, net_name: str) -> Observation:
-    observation.attach(workspace_address(), str(net_name))
+    observation.attach(str(net_name))
     return Observation(observation)
 
 
@@ -87,7 +90,7 @@ def AddHistogramObserver(
     delimiter: str = " ",
 ) -> Observation:
     """Observes one net of the current workspace."""
-    observation = native.Observation(
+    observation = new_observation(
         out_file_name, dump_freq=dump_freq, mul_nets=mul_nets, delimiter=delimiter
     )
     return _attach(observation, net_name)
@@ -103,7 +106,7 @@ def AddOutputColumnMaxHistogramObserver(
     delimiter: str = " ",
 ) -> Observation:
     """For each column of these matrices, a histogram of its largest magnitude in each run."""
-    observation = native.Observation(
+    observation = new_observation(
         out_file_name,
         statistic=native.Statistic.column_max,
         include=names(observe_column_max_for_blobs),
@@ -123,7 +126,6 @@ def AddRegisterQuantizationParamsWithHistogramObserver(
 ) -> Registered:
     """Registers parameters on one net of the current workspace, before its first run."""
     native.register_params(
-        workspace_address(),
         str(net_name),
         histogram_file_name,
         is_weight,

@@ -92,9 +92,22 @@ DeviceHistogram::DeviceHistogram() : max_blocks_(PrepareKernels()) {
   last_add_.reset(event);
 }
 
+std::unique_ptr<DeviceHistogram> DeviceHistogram::CreateIfSupported() {
+  try {
+    return std::make_unique<DeviceHistogram>();
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 void DeviceHistogram::Add(const void* values, size_t count, ElementType type, cudaStream_t stream) {
+  if (!TryAdd(values, count, type, stream)) throw Error("CUDA: the histogram kernel was refused");
+}
+
+bool DeviceHistogram::TryAdd(const void* values, size_t count, ElementType type,
+                             cudaStream_t stream) {
   if (!Reads(type)) throw Error("a histogram on a GPU takes float32, float16 or bfloat16");
-  if (count == 0) return;
+  if (count == 0) return true;
   Counters* counters = counters_.get();
   Check(cudaStreamWaitEvent(stream, last_add_.get()));
   if (empty_) {
@@ -110,17 +123,26 @@ void DeviceHistogram::Add(const void* values, size_t count, ElementType type, cu
     int64_t size = std::min(kMostPerLaunch, count - done);
     const int blocks = std::min<int64_t>(max_blocks_, (size + kTile - 1) / kTile);
     void* arguments[] = {&piece, &size, &counters};
-    Check(cudaLaunchCooperativeKernel(KernelFor(type), blocks, GpuThread::kPerBlock, arguments,
-                                      sizeof(BlockCounters), stream));
+    const cudaError_t status = cudaLaunchCooperativeKernel(
+        KernelFor(type), blocks, GpuThread::kPerBlock, arguments, sizeof(BlockCounters), stream);
+    if (status != cudaSuccess && done == 0) {
+      cudaGetLastError();
+      Check(cudaEventRecord(last_add_.get(), stream));  // The clearing may be under way.
+      return false;
+    }
+    Check(status);
   }
   Check(cudaEventRecord(last_add_.get(), stream));
   empty_ = false;
+  return true;
 }
+
+void DeviceHistogram::Wait() const { Check(cudaEventSynchronize(last_add_.get())); }
 
 Histogram DeviceHistogram::Snapshot() const {
   if (empty_) return {};
   const auto copy = std::make_unique<Counters>();
-  Check(cudaEventSynchronize(last_add_.get()));
+  Wait();
   Check(cudaMemcpy(copy.get(), counters_.get(), sizeof(Counters), cudaMemcpyDefault));
   return ToHistogram(*copy);
 }

@@ -24,13 +24,20 @@ class DeviceHistogram {
 
   // Takes 128 KB on the current device, which must be the current one in every Add.
   DeviceHistogram();
+  // Null where that would throw: on an older GPU or driver, or with no memory left.
+  static std::unique_ptr<DeviceHistogram> CreateIfSupported();
 
   // Only enqueues work. If the last Add used another stream, this one waits for it on the device.
   void Add(const void* values, size_t count, ElementType type, cudaStream_t stream);
 
-  // Waits for every Add so far.
+  // Returns false, having counted nothing, if the device refuses the kernel.
+  bool TryAdd(const void* values, size_t count, ElementType type, cudaStream_t stream);
+
+  // Both wait for every Add so far.
+  void Wait() const;
   Histogram Snapshot() const;
 
+  bool empty() const { return empty_; }
   void Clear() { empty_ = true; }
 
  private:

@@ -12,7 +12,9 @@
 namespace quantscope::cuda {
 
 inline void Check(cudaError_t status) {
-  if (status != cudaSuccess) throw Error(std::string("CUDA: ") + cudaGetErrorString(status));
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or the check after the next launch would find this error again.
+  throw Error(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
 // For kernels whose threads stride over `count` elements, taking about `per_thread` each.

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "observers/observers.h"
+#include "tests/observers/linear_net.h"
 #include "tests/support/files.h"
 #include "tests/support/nets.h"
 
@@ -125,9 +126,68 @@ TEST_F(Dumping, DifferentNetsNeverOverwriteEachOther) {
   EXPECT_EQ(InputIn(folder_ / names[1]).max(), 1);
 
   LiveNet later(other);
-  Observe(*later.net, {.path = folder_ / "x.json"}).Detach();
-  ASSERT_THAT(folder_.Names()[0], MatchesRegex("x.earlier-.*json"));
-  EXPECT_EQ(InputIn(folder_ / folder_.Names()[0]).max(), 2);
+  Observation seen = Observe(*later.net, {.path = folder_ / "x.json"});
+  later.Run({3});
+  seen.Detach();
+  const std::string set = folder_.Names()[0].substr(0, std::string("x.earlier-1a2b3c4d").size());
+  ASSERT_THAT(folder_.Names(), ElementsAre(set + ".json", set + names[1].substr(1), set + "_1.json",
+                                           set + names[3].substr(1), "x.json"));
+  EXPECT_EQ(InputIn(folder_ / (set + ".json")).max(), 2);
+  EXPECT_EQ(InputIn(folder_ / "x.json").max(), 3);
+}
+
+TEST_F(Dumping, ModelsWithOtherWeightsGetOtherFiles) {
+  for (Observation({.path = folder_ / "x.json"}).AttachToNewNets();
+       const float weight : {2, 3, 2}) {
+    LiveNet live(Linear());
+    RunLinear(live, weight);
+  }
+  caffe2::ClearGlobalNetObservers();
+  const std::vector<std::string> names = folder_.Names();
+  ASSERT_THAT(names, ElementsAre("x.json", MatchesRegex("x.net-.*json")));
+  EXPECT_TRUE(ReadDump(folder_ / names[0]).Find({"y", 1})->histogram == HistogramOf({2, 2}));
+  EXPECT_TRUE(ReadDump(folder_ / names[1]).Find({"y", 1})->histogram == HistogramOf({3}));
+}
+
+TEST_F(Dumping, OnlyItsOwnSetMovesAsideAndTheNameKeepsItsPermissions) {
+  const auto live_once = [&](const std::string& name) {
+    LiveNet live(NegateThenRelu());
+    Observe(*live.net, {.path = folder_ / name});
+    live.Run({1});
+  };
+  live_once("x.json");
+  live_once("x_1.json");
+  constexpr fs::perms kPrivate = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(folder_ / "x.json", kPrivate);
+  live_once("x.json");
+  EXPECT_THAT(folder_.Names(), ElementsAre(MatchesRegex("x.earlier-.*"), "x.json", "x_1.json"));
+  EXPECT_EQ(fs::status(folder_ / "x.json").permissions(), kPrivate);
+}
+
+TEST_F(Dumping, AttachingAgainContinuesTheSameFile) {
+  LiveNet live(NegateThenRelu());
+  Observation seen({.path = folder_ / "x.json"});
+  for (const float x : {1, 2}) {
+    seen.Attach(*live.net);
+    live.Run({x});
+    seen.Detach();
+  }
+  EXPECT_THAT(folder_.Names(), ElementsAre("x.json"));
+  EXPECT_TRUE(InputIn(folder_ / "x.json") == HistogramOf({1, 2}));
+}
+
+TEST_F(Dumping, TheFileIsRefreshedAndAResetStillReachesIt) {
+  LiveNet live(NegateThenRelu());
+  Observation seen = Observe(*live.net, {.path = folder_ / "x.json", .refresh_seconds = 0.001});
+  for (uint64_t runs = 1; runs <= 3; ++runs) {
+    live.Run({1});
+    while (!fs::exists(folder_ / "x.json") || ReadDump(folder_ / "x.json").runs != runs) {
+      std::this_thread::yield();
+    }
+  }
+  seen.Reset();
+  seen.Detach();
+  EXPECT_EQ(ReadDump(folder_ / "x.json").runs, 0);
 }
 
 TEST_F(Dumping, SubnetsAndInitNetsGetFilesOfTheirOwn) {

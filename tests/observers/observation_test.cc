@@ -1,4 +1,7 @@
+#include <thread>
+
 #include "observers/observers.h"
+#include "tests/observers/linear_net.h"
 #include "tests/support/files.h"
 #include "tests/support/nets.h"
 
@@ -110,8 +113,8 @@ TEST(Observation, ResetDetachAndOutlivingTheNet) {
   live->Run({2});
   seen.Detach();
   live->Run({3});
-  EXPECT_EQ(live->net->NumObservers() + live->net->GetOperators()[0]->NumObservers(), 0);
   seen.Attach(*live->net);
+  EXPECT_EQ(live->net->NumObservers() + live->net->GetOperators()[0]->NumObservers(), 2);
   live->Run({4});
   live.reset();
   seen.Detach();
@@ -129,7 +132,46 @@ TEST(Observation, WhatCannotBeObservedIsNamedOnce) {
   });
   EXPECT_THAT(log, HasSubstr("Tensor words cannot be observed"));
   EXPECT_EQ(log.find("words"), log.rfind("words"));
-  EXPECT_THAT(log, HasSubstr("Histogram of shape has an empty range: min 2 and max 2"));
+  EXPECT_THAT(log, testing::Not(HasSubstr("shape")));
+}
+
+TEST(Observation, ManyTensorsThatCannotBeObservedShareALine) {
+  LiveNet live(NetFrom(R"(op { type: "Split" input: "x" output: ["a", "b", "c"]
+                               arg { name: "axis" i: 0 } })"));
+  Observe(*live.net, {.channel_axis = 1});
+  const std::string log = StderrOf([&] { live.Run({1, 2, 3}); });
+  EXPECT_THAT(log, HasSubstr("4 tensors cannot be observed as asked: x, a, b, c."));
+  EXPECT_EQ(log.find("cannot"), log.rfind("cannot"));
+}
+
+TEST_P(OnEachExecutor, AttachingDetachingAndSnapshotsSeeWholeRunsOfABusyNet) {
+  for (int net = 0; net < 20; ++net) {  // A net's first attachment is the delicate one.
+    LiveNet live(Typed(NegateThenRelu()));
+    const std::jthread server([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) EXPECT_TRUE(live.net->Run());
+    });
+    for (int round = 0; round < 5; ++round) {
+      Observation seen = Observe(*live.net);
+      Dump dump;
+      while (dump.runs == 0) dump = seen.Snapshot();
+      seen.Detach();
+      for (const Dump& whole : {dump, seen.Snapshot()}) {
+        for (const TensorRecord& tensor : whole.tensors) {
+          ASSERT_EQ(tensor.histogram.count(), whole.runs);
+        }
+      }
+    }
+  }
+}
+
+TEST(Observation, NetsAttachedByHandWithoutAFileAreSummedWhateverTheirWeights) {
+  Observation seen;
+  for (const float weight : {1, 2}) {
+    LiveNet live(Linear());
+    seen.Attach(*live.net);
+    RunLinear(live, weight);
+  }
+  EXPECT_EQ(seen.Snapshot().runs, 2);
 }
 
 TEST(Observation, BadOptionsFailOnAttaching) {

@@ -133,6 +133,35 @@ TEST_F(Registration, ADumpThatDoesNotFitChangesNothing) {
   }
 }
 
+TEST_F(Registration, TheEngineIsTheOneThatCaffe2Chose) {
+  caffe2::NetDef listed = NetFrom(Twin());
+  for (caffe2::OperatorDef& op : *listed.mutable_op()) op.set_engine("OTHER,DNNLOWP");
+  EXPECT_EQ(ParamsOn(WithParams(listed, dump_).op(1)), MinMax({"h", 1}));
+
+  listed.add_external_input("x");
+  listed.add_external_input("w");
+  listed.add_external_input("b");
+  const LiveNet live(listed);
+  RegisterParams(*live.net, dump_);
+  const caffe2::OperatorDef& fc = live.net->GetOperators()[1]->debug_def();
+  EXPECT_EQ(ParamsOn(fc), MinMax({"h", 1}));
+  EXPECT_EQ(fc.engine(), "OTHER,DNNLOWP");
+}
+
+TEST_F(Registration, AHookThatNeverWritesItsQparamsIsAnError) {
+  const auto register_on = [&](const std::string& ops) {
+    RegisterParamsOnNewNets(folder_ / "x.json", {.qparams_path = folder_ / "qparams"});
+    Prepare(ops);
+  };
+  register_on(Twin());
+  ClearNetHooks();
+  const std::string stranger = R"(op { type: "Abs" input: "x" output: "z" })";
+  register_on(stranger);
+  EXPECT_ERROR(ClearNetHooks(), "qparams was not written and is out of date");
+  register_on(stranger);
+  EXPECT_THAT(StderrOf(caffe2::ClearGlobalNetObservers), testing::HasSubstr("fitted no net"));
+}
+
 TEST_F(Registration, AUsersOwnHookMayMeetAnInitNet) {
   caffe2::AddGlobalNetObserverCreator([&](caffe2::NetBase* net) {
     return std::make_unique<RegisterQuantizationParamsNetObserver>(net, folder_ / "x.json");

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -195,20 +196,62 @@ def test_preloading_observes_an_unmodified_program():
     assert dump.read_text() == "1 Relu 0 z 0 1 1 128\n"
 
 
-def test_a_forked_child_leaves_its_parents_file_alone():
-    python("""
-import os, numpy as np, quantscope
-from caffe2.python import core, workspace
-net = core.Net("net")
-net.Negative("x", "y")
-workspace.FeedBlob("x", np.float32([1, 2]))
-workspace.CreateNet(net)
-quantscope.observe(net, "x.json")
-child = os.fork()
-workspace.RunNet(net, 2 if child else 3)
-assert not child or os.wait()[1] == 0
-""")
-    assert [quantscope.read_dump(file).runs for file in sorted(Path().iterdir())] == [3, 2]
+def test_attaching_over_and_over_while_another_thread_runs_the_net(net):
+    workspace.CreateNet(net)
+    done = threading.Event()
+
+    def serve():
+        while not done.is_set():
+            workspace.RunNet(net, 100)
+
+    server = threading.Thread(target=serve)
+    server.start()
+    try:
+        for _ in range(2000):
+            with quantscope.observe(net) as seen:
+                pass
+            dump = seen.snapshot()
+            assert {tensor.histogram.count for tensor in dump.tensors} == {dump.runs * X.size}
+    finally:
+        done.set()
+        server.join()
+
+
+def test_two_predictors_of_one_name_with_different_weights():
+    predict = core.Net("model")
+    predict.FC(["input", "w", "b"], "y")
+    predict.Proto().external_output.append("y")
+
+    def predictor(weight):
+        init = core.Net("init")
+        init.ConstantFill([], "w", shape=[1, 2], value=weight)
+        init.ConstantFill([], "b", shape=[1], value=0.0)
+        return workspace.Predictor(init.Proto(), predict.Proto())
+
+    with quantscope.observe(predict) as seen:
+        for each in [predictor(1.0), predictor(5.0), predictor(1.0)]:
+            each.run({"input": X})
+    assert [(dump.runs, dump["y"].max) for dump in seen.snapshots()] == [(2, 1), (1, 5)]
+
+
+def test_a_healthy_net_raises_no_warning(capfd):
+    net = core.Net("healthy")
+    joined, _ = net.Concat(["x", "x"], ["joined", "sizes"])
+    row, _ = net.Reshape(joined, ["row", "old_shape"], shape=[1, -1])
+    net.Dropout(row, ["y", "mask"], is_test=1)
+    net.Gather([net.Shape("y"), net.ConstantFill([], shape=[1], value=0, dtype=2)], "rows")
+    with quantscope.observe(net, "x.json", channel_axis=1):
+        workspace.RunNetOnce(net)
+    assert "quantscope" not in capfd.readouterr().err
+    assert quantscope.read_dump("x.json").warnings == []
+
+
+def test_a_registration_that_wrote_no_qparams_is_an_error(net):
+    Path("other.minmax").write_text("0 Conv 0 z 0 1\n")
+    dnnlowp.RegisterQuantizationParams("other.minmax", False, "qparams")
+    workspace.RunNetOnce(net)
+    with pytest.raises(quantscope.Error, match="fitted no net"):
+        dnnlowp.ClearNetObservers()
 
 
 def test_bad_variables_do_not_stop_the_program():

@@ -39,7 +39,8 @@ TEST(Json, VersionOneKeepsOpening) {
 )";
   const Dump dump = ParseDump(stored, "f");
   EXPECT_TRUE(dump.Find({"x", 0})->histogram == HistogramOf({1, 2, 0, -0.5F, kNan}));
-  EXPECT_EQ(FormatJson(dump), stored);
+  EXPECT_TRUE(dump.run_set.empty());
+  EXPECT_THAT(FormatJson(dump), testing::EndsWith(stored.substr(stored.find("\"tensors\""))));
 }
 
 TEST(Json, RoundTripsEverything) {
@@ -48,8 +49,13 @@ TEST(Json, RoundTripsEverything) {
   dump.tensors[0].channels = {HistogramOf({1}), {}};
   dump.tensors[1].histogram.AddRepeated(-1e300, uint64_t{1} << 63);
   dump.tensors[1].histogram.AddRepeated(1e20, 1);
+  dump.tensors[2].integral = true;
+  dump.run_set = RunSet::Observed(UINT64_MAX, 5, uint64_t{1} << 63);
+  dump.run_set.Add(RunSet::OfData(7, 2, 4));
   const Dump read = ParseDump(FormatJson(dump), "f");
   ASSERT_TRUE(read.SameNet(dump));
+  EXPECT_EQ(read.run_set, dump.run_set);
+  EXPECT_TRUE(read.tensors[2].integral && !read.tensors[1].integral);
   for (size_t i = 0; i < 3; ++i) {
     EXPECT_TRUE(read.tensors[i].histogram == dump.tensors[i].histogram);
     EXPECT_TRUE(read.tensors[i].channels == dump.tensors[i].channels);
@@ -75,7 +81,15 @@ TEST(Json, FalseClaimsAreRefused) {
   EXPECT_ERROR(with("-4095", "-4094"), "where its extent needs");
   EXPECT_ERROR(with("\"count\":2", "\"count\":3"), "add up to 2");
   EXPECT_ERROR(with("\"max\":2", "\"max\":7"), "disagrees");
-  EXPECT_ERROR(with("\"version\":1", "\"version\":2"), "version 2");
+  EXPECT_ERROR(with("\"version\":2", "\"version\":3"), "version 3");
+  const auto holding = [&](const std::string& entries) { return with("[]", "[" + entries + "]"); };
+  const std::string data = R"({"data":"00000000000000ab","of":2,"shards":)";
+  EXPECT_EQ(holding(data + "[[1,2]]}").run_set, RunSet::OfData(0xAB, 1, 2));
+  EXPECT_ERROR(holding(data + "[[1,3]]}"), "f:1: there is no shard 2 of 2");
+  EXPECT_ERROR(holding(data + "[[1,0]]}"), "out of order");
+  EXPECT_ERROR(holding(data + "[[1]]}"), "pairs of whole numbers");
+  EXPECT_ERROR(holding(data + "[[0,1]]}," + data + "[[0,1]]}"), "repeats shard 0 of 2");
+  EXPECT_ERROR(holding(R"({"observation":"xyz","runs":[]})"), "16 hex digits");
 }
 
 TEST(Text, LinesAreTheOriginalFormat) {
@@ -120,6 +134,14 @@ TEST(Text, KeepsNamesRangesCountsAndNearlyTheChoice) {
   const QuantParams from_text = Choose(ParseDump(FormatText(dump), "f").tensors[0].histogram);
   EXPECT_LT(MeasureDistortion(exact, from_text).mean_squared_error,
             1.02 * MeasureDistortion(exact, Choose(exact)).mean_squared_error);
+}
+
+TEST(Text, NoNameIsAFormulaInASpreadsheet) {
+  for (const std::string name : {"=1+1", "+a", "-a", "@SUM(A1)"}) {
+    const std::string text = FormatText(DumpOf({{name, {1, 2}}}), {2, ","});
+    EXPECT_THAT(text, testing::StartsWith("0,Op,0,%"));
+    EXPECT_EQ(ParseDump(text, "f").tensors[0].key.blob, name);
+  }
 }
 
 TEST(Text, SpikesAtTheEndsStayOnThem) {
@@ -192,6 +214,17 @@ TEST(Dump, WarningsNameTheTensor) {
           .Warnings(),
       ElementsAre("Histogram of a is empty", "Histogram of b has an empty range: min 0 and max 0",
                   "Histogram of c leaves out 1 NaN and 2 inf values"));
+}
+
+TEST(Dump, ManyWarningsOfOneKindShareALineAndBookkeepingHasNone) {
+  Dump dump = DumpOf(
+      {{"a", {}}, {"b", {}}, {"c", {}}, {"d", {}}, {"mask", {}}, {"size", {2}}, {"dropped", {0}}});
+  dump.tensors[4].op_type = dump.tensors[6].op_type = "Dropout";
+  dump.tensors[4].output_index = 1;
+  dump.tensors[5].integral = true;
+  EXPECT_THAT(dump.Warnings(),
+              ElementsAre("Histograms of 4 tensors are empty: a, b, c, d",
+                          "Histogram of dropped has an empty range: min 0 and max 0"));
 }
 
 // A limit on file size kills the process in the middle of a write or, with its signal ignored,
