@@ -40,7 +40,17 @@ Dump ReadDumpOf(const caffe2::NetDef& net, const fs::path& path) {
   } else if (dump.fingerprint != Fingerprint(net)) {
     Fail("{}: a dump of another net than '{}'", path.string(), net.name());
   }
+  if (const std::string missing = dump.MissingShards(); !missing.empty()) LogWarning(missing);
   return dump;
+}
+
+uint64_t ContentHash(const Batch& batch) {
+  std::string hashes;
+  for (const auto& [name, tensor] : batch) {
+    const std::string_view bytes(static_cast<const char*>(tensor.raw_data()), tensor.nbytes());
+    hashes += fmt::format("{:x} ", std::hash<std::string_view>()(bytes));
+  }
+  return std::hash<std::string>()(hashes);
 }
 
 void Gather(const Model& model, const BatchSource& batches, const CalibrationOptions& options,
@@ -48,16 +58,21 @@ void Gather(const Model& model, const BatchSource& batches, const CalibrationOpt
   const bool observes = options.histograms.empty();
   if (!observes) result.histograms = ReadDumpOf(model.predict_net, options.histograms);
   std::optional<Gatherer> gatherer;
+  const Shard shard = options.shard.value_or(Shard());
+  uint64_t data_hash = 0;  // A sum, so that the order of the batches changes no byte.
   int64_t index = 0;
   while (std::optional<Batch> batch = batches()) {
     if (observes && !gatherer) gatherer.emplace(model, *batch);
-    if (!options.shard.value_or(Shard()).Holds(index++)) continue;
+    if (observes) data_hash += ContentHash(*batch);
+    if (!shard.Holds(index++)) continue;
     if (observes) gatherer->Add(*batch);
     result.samples += SampleCount(*batch);
     if (options.int8 && !options.shard) reservoir.Offer(std::move(*batch));
   }
   if (index == 0) Fail("there are no samples to calibrate on");
-  if (observes) result.histograms = gatherer->Finish();
+  if (!observes) return;
+  result.histograms = gatherer->Finish();
+  result.histograms.run_set = RunSet::OfData(data_hash, shard.index, shard.count);
 }
 
 }  // namespace
