@@ -131,6 +131,11 @@ std::vector<NetRecorder*> Collector::Recorders() {
 
 // Only those closed by now, or a busy net would keep the caller here for ever.
 void Collector::WritePeriods(NetRecorder& net) {
+  try {
+    if (net.ClosedPeriods() > 0) output_->writer->WriteFirstTotal(net);
+  } catch (const std::exception& error) {
+    Report(error);
+  }
   for (size_t left = net.ClosedPeriods(); left > 0; --left) {
     try {
       output_->writer->WritePeriod(net, net.TakePeriod());

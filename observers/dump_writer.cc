@@ -148,6 +148,10 @@ void DumpWriter::WriteTotal(NetRecorder& net, Occasion occasion) {
   if (occasion != Occasion::kRefresh) history.final_version = version;
 }
 
+void DumpWriter::WriteFirstTotal(NetRecorder& net) {
+  if (!is_stream_ && !HistoryOf(net).saved_version) WriteTotal(net, Occasion::kRefresh);
+}
+
 void DumpWriter::WritePeriod(NetRecorder& net, NetRecorder::Period period) {
   History& history = HistoryOf(net);
   if (history.unwritten) {

@@ -27,6 +27,8 @@ class DumpWriter {
   bool IsBesideName() const { return beside_.has_value(); }
   bool NeedsWriting(const NetRecorder& net, Occasion occasion);
   void WriteTotal(NetRecorder& net, Occasion occasion);
+  // Does nothing if there has been one. Periods need it, to tell the next process whose they are.
+  void WriteFirstTotal(NetRecorder& net);
   // Data that could not be written joins the net's next period.
   void WritePeriod(NetRecorder& net, NetRecorder::Period period);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 
+#include <ranges>
+
 #include "quant/dump_file.h"
 #include "quant/error.h"
 #include "quant/log.h"
@@ -11,6 +13,8 @@ namespace quantscope {
 namespace {
 
 namespace fs = std::filesystem;
+using Member = DumpSetName::Member;
+using Members = std::vector<Member>;
 
 std::optional<Dump> TryReadDump(const fs::path& path) {
   try {
@@ -28,6 +32,23 @@ bool IsPeriodOf(const std::optional<Dump>& whole, const fs::path& path) {
   if (!whole || !part) return !whole && !part;  // Column maxima have no reader.
   return whole->SameNet(*part) &&
          (whole->run_set.empty() || !whole->run_set.Overlap(part->run_set).empty());
+}
+
+// The final dump goes last, so that after a kill it still tells whose the other files are.
+void MoveToNewSet(const DumpSetName& name, const Members& members) {
+  if (members.empty()) return;
+  const DumpSetName aside = name.Earlier();
+  for (const Member& member : members | std::views::reverse) {
+    const fs::path path = name.Path(member);
+    if (fs::is_symlink(path)) {  // The link stays, to be written through.
+      fs::copy_file(path, aside.Path(member));
+    } else {
+      fs::rename(path, aside.Path(member));
+    }
+  }
+  LogWarning(fmt::format("{} held earlier runs, which are now in {}{}",
+                         name.Path(members.front()).string(), aside.Path(members.front()).string(),
+                         members.size() > 1 ? " and the files named after it" : ""));
 }
 
 }  // namespace
@@ -63,34 +84,24 @@ NameClaim::Stamp NameClaim::CurrentStamp() const noexcept {
 }
 
 void NameClaim::MoveAside(bool writes_periods) {
-  using Member = DumpSetName::Member;
-  std::vector<Member> members = name_.FindMembers();
   const bool has_final = HasBytes(path_);
   const std::optional<Dump> final_dump = has_final ? TryReadDump(path_) : std::nullopt;
   if (has_final) permissions_ = fs::status(path_).permissions();
 
-  const auto first_period = std::ranges::find_if(
-      members, [](const Member& member) { return member.period != 0 && member.net.empty(); });
-  const bool with_periods = writes_periods || (has_final && first_period != members.end() &&
-                                               IsPeriodOf(final_dump, name_.Path(*first_period)));
-  const bool with_final = has_final && (!final_dump || final_dump->HasValues());
-  std::erase_if(members, [&](const Member& member) {
-    return member == Member() ? !with_final : member.period != 0 && !with_periods;
-  });
-  if (members.empty()) return;
-
-  const DumpSetName aside = name_.Earlier();
-  for (const Member& member : members) {
-    const fs::path path = name_.Path(member);
-    if (fs::is_symlink(path)) {  // The link stays, to be written through.
-      fs::copy_file(path, aside.Path(member));
-    } else {
-      fs::rename(path, aside.Path(member));
-    }
+  Members finals;
+  Members periods;
+  for (const Member& member : name_.FindMembers()) {
+    const bool is_blank =
+        member == Member() && (!has_final || (final_dump && !final_dump->HasValues()));
+    if (!is_blank) (member.period == 0 ? finals : periods).push_back(member);
   }
-  LogWarning(fmt::format("{} held earlier runs, which are now in {}{}",
-                         name_.Path(members.front()).string(), aside.Path(members.front()).string(),
-                         members.size() > 1 ? " and the files named after it" : ""));
+  const auto first = std::ranges::find(periods, "", &Member::net);
+  if (has_final && first != periods.end() && IsPeriodOf(final_dump, name_.Path(*first))) {
+    finals.insert(finals.end(), periods.begin(), periods.end());
+  } else if (writes_periods) {
+    MoveToNewSet(name_, periods);
+  }
+  MoveToNewSet(name_, finals);
 }
 
 }  // namespace quantscope
