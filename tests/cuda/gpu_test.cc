@@ -77,6 +77,19 @@ TEST_F(Gpu, HistogramWidensOverBatchesOnAlternatingStreams) {
   EXPECT_TRUE(actual.Snapshot() == expected);
 }
 
+TEST_F(Gpu, HistogramCanBeWaitedForAndUsedAgain) {
+  const DeviceArray values(std::vector<float>(1'000'003, 2));
+  const auto histogram = DeviceHistogram::CreateIfSupported();
+  ASSERT_NE(histogram, nullptr);
+  for (const size_t count : {1'000'003, 5}) {
+    histogram->Clear();
+    ASSERT_TRUE(histogram->TryAdd(values.data(), count, ElementType::kFloat32, queue_.stream));
+    histogram->Wait();
+    EXPECT_EQ(cudaStreamQuery(queue_.stream), cudaSuccess);
+    EXPECT_EQ(histogram->Snapshot().count(), count);
+  }
+}
+
 TEST_F(Gpu, HistogramTakesMoreThan32BitsOfOneValue) {
   constexpr size_t kCount = (size_t{1} << 31) + 11;  // More than one launch takes.
   const DeviceArray<uint16_t> values(kCount);
@@ -158,7 +171,12 @@ TEST_F(Gpu, BinomialReportsInvalidElementsAndEndsOnThem) {
 int main(int argc, char** argv) {
   cudaDeviceProp device{};
   if (const cudaError_t status = cudaGetDeviceProperties(&device, 0); status != cudaSuccess) {
-    std::fprintf(stderr, "No GPU: %s. Nothing was checked.\n", cudaGetErrorString(status));
+    // This much can be checked: callers must be told to count on the host.
+    if (quantscope::cuda::DeviceHistogram::CreateIfSupported() != nullptr) {
+      std::fprintf(stderr, "A device histogram was created without a device.\n");
+      return 1;
+    }
+    std::fprintf(stderr, "No GPU: %s. No kernel was checked.\n", cudaGetErrorString(status));
     return 1;
   }
   std::printf("%s, compute capability %d.%d\n", device.name, device.major, device.minor);
