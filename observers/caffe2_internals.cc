@@ -1,5 +1,7 @@
 #include "observers/caffe2_internals.h"
 
+#include "observers/tsan_hints.h"
+
 namespace quantscope {
 namespace {
 
@@ -26,6 +28,7 @@ template <typename Subject, auto kList, auto kCached, auto kCount>
 struct ObserverAccess {
   friend void Publish(Observable<Subject>& subject,
                       std::unique_ptr<caffe2::ObserverBase<Subject>> observer) {
+    HintRelease(observer.get());
     auto& list = subject.*kList;
     list.push_back(std::move(observer));
     if (list.size() == 1) subject.*kCached = list.front().get();

@@ -247,8 +247,7 @@ void Collector::Report(const std::exception& error) noexcept {
     LogError(message);
     const std::scoped_lock lock(TheRegistry().mutex);
     last_error_ = std::move(message);
-  } catch (
-      const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): there is no way left to say it.
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): nothing can say it now.
   }
 }
 

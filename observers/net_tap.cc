@@ -4,6 +4,7 @@
 #include "observers/output_observer.h"
 #include "observers/registry.h"
 #include "observers/saver.h"
+#include "observers/tsan_hints.h"
 
 namespace quantscope {
 namespace {
@@ -28,11 +29,13 @@ class NetTap::OperatorTap final : public OutputObserver {
   void AfterSuccess() override {
     Leave();
     for (const auto& probe : net_.active_) probe->AfterOperator(op_index_, *subject_);
+    HintRelease(&net_);  // A net stops only after all its operators.
   }
 
   void AfterFailure() override {
     Leave();
     for (const auto& probe : net_.active_) probe->NoteFailure();
+    HintRelease(&net_);
     // A simple net does not call its own observers after a failure.
     if (!net_.subject()->SupportsAsync()) net_.Stop();
   }
@@ -89,6 +92,7 @@ void NetTap::TakeUpChanges() {
 }
 
 void NetTap::Start() {
+  HintAcquire(this);
   if (has_newcomers_ || std::ranges::any_of(active_, &NetProbe::released)) TakeUpChanges();
   while (!active_.empty()) {
     for (const auto& probe : active_) probe->StartRun();
@@ -101,6 +105,7 @@ void NetTap::Start() {
 }
 
 void NetTap::Stop() {
+  HintAcquire(this);
   for (const auto& probe : active_) probe->FinishRun();
 }
 

@@ -1,6 +1,7 @@
 #include "observers/output_observer.h"
 
 #include "observers/caffe2_internals.h"
+#include "observers/tsan_hints.h"
 
 namespace quantscope {
 namespace {
@@ -13,6 +14,7 @@ OutputObserver::OutputObserver(caffe2::OperatorBase* op)
     : ObserverBase(op), last_failed_position_(LastFailedPosition(*op)) {}
 
 void OutputObserver::Start() {
+  HintAcquire(this);
   // Caffe2 never clears the trace, and starts it at 0.
   int position = subject_->net_position();
   if (last_failed_position_.load(std::memory_order_relaxed) == position) {
@@ -23,6 +25,7 @@ void OutputObserver::Start() {
 }
 
 void OutputObserver::Stop() {
+  HintAcquire(this);
   // After a throw, Caffe2 calls us from inside its handler.
   const bool threw = std::current_exception() != std::exchange(exception_at_start_, nullptr);
   if (threw || last_failed_position_.load(std::memory_order_relaxed) == subject_->net_position()) {

@@ -214,3 +214,9 @@ namespace caffe2 {
 REGISTER_CPU_OPERATOR(FailOnRequest, quantscope::FailOnRequestOp);
 OPERATOR_SCHEMA(FailOnRequest).NumInputs(1).NumOutputs(1);
 }  // namespace caffe2
+
+// OpenMP's threads, which Caffe2 starts, order themselves in ways that ThreadSanitizer cannot see.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_suppressions() {
+  return "race:__kmp_suspend_initialize_thread";
+}

@@ -132,6 +132,16 @@ def test_a_programs_own_handler_stays(programs, leave):
     assert programs.runs() == [11]
 
 
+@pytest.mark.unsanitized
+def test_a_c_handler_may_exit_at_once(tmp_path):
+    programs = Programs(tmp_path, preloaded=True)
+    handler = "import ctypes; c = ctypes.CDLL(None); c.signal(signal.SIGUSR1, c._exit)"
+    process = programs.start_and_hold("run(10)", before=handler)
+    process.send_signal(signal.SIGUSR1)
+    assert process.wait(timeout=120) == signal.SIGUSR1  # The handler's argument.
+    assert programs.runs() == [10]
+
+
 @pytest.mark.parametrize("ending", ["pool.close()", "pool.terminate()"])
 def test_the_workers_of_a_pool_add_up(programs, ending):
     programs.run(
