@@ -180,6 +180,7 @@ TEST(Observation, BadOptionsFailOnAttaching) {
   caffe2::NetBase* net = live.net.get();
   EXPECT_ERROR(HistogramNetObserver(net, folder / "x", 0), "nbins is 0; allowed are 1 to");
   EXPECT_ERROR(HistogramNetObserver(net, folder / "x", 16, 0), "dump_freq is 0; allowed are -1");
+  EXPECT_ERROR(Observe(*net, {.refresh_seconds = 0}), "refresh_seconds is 0; allowed are");
   EXPECT_ERROR(OutputMinMaxNetObserver(net, folder / "x", -1, "0"), "delimiter");
   EXPECT_ERROR(HistogramNetObserver(net, folder / "missing/x", 16), "cannot write");
   EXPECT_EQ(net->GetOperators()[0]->NumObservers(), 0);
