@@ -29,6 +29,7 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 include(cmake/Caffe2.cmake)
+include(cmake/OnnxRuntime.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(quant)
