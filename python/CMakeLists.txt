@@ -26,6 +26,12 @@ if(TARGET quantscope::caffe2)
   target_link_libraries(_caffe2 PRIVATE quantscope::calibrate)
 endif()
 
+if(TARGET quantscope::translate)
+  target_sources(_caffe2 PRIVATE bind_translate.cc)
+  target_compile_definitions(_caffe2 PRIVATE QUANTSCOPE_TRANSLATE)
+  target_link_libraries(_caffe2 PRIVATE quantscope::translate)
+endif()
+
 if(TARGET quantscope::cuda)
   quantscope_extension(_cuda cuda_module.cc)
   target_link_libraries(_cuda PRIVATE quantscope::cuda)

@@ -171,6 +171,18 @@ std::vector<Tensor> Session::Run(const Batch& batch) {
   }
 }
 
+std::vector<Input> Session::InferredOutputs() const {
+  std::vector<Input> outputs;
+  for (const auto& [name, type] : state_->outputs) {
+    const Ort::TypeInfo info = state_->session.GetOutputTypeInfo(outputs.size());
+    Input& output = outputs.emplace_back(name, FromOnnxType(type.tensor_type().elem_type()));
+    if (type.has_tensor_type() && info.GetTensorTypeAndShapeInfo().HasShape()) {
+      output.dims = info.GetTensorTypeAndShapeInfo().GetShape();
+    }
+  }
+  return outputs;
+}
+
 void DescribeValue(const Tensor& tensor, ValueInfoProto& value) {
   *value.mutable_type() = tensor.is_opaque() ? tensor.data<OpaqueValue>()->type
                                              : MakeValueInfo("", tensor.type()).type();

@@ -22,6 +22,9 @@ class Session : public LoadedNet {
   // May be called from several threads at once. It ignores entries that are not inputs.
   std::vector<Tensor> Run(const Batch& batch) override;
 
+  // The types and shapes of the outputs, as far as ONNX Runtime can infer them without running.
+  std::vector<Input> InferredOutputs() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -10,6 +10,7 @@ from quantscope._core import (
     __version__,
     read_dump,
 )
+from quantscope._from_onnx import from_onnx
 from quantscope._observe import Observation, observe
 
 __all__ = [
@@ -22,15 +23,7 @@ __all__ = [
     "TensorRecord",
     "__version__",
     "calibrate",
+    "from_onnx",
     "observe",
     "read_dump",
 ]
-
-
-def __getattr__(name: str) -> object:
-    # On demand, because it needs Caffe2 and ONNX.
-    if name == "from_onnx":
-        from quantscope._onnx import from_onnx
-
-        return from_onnx
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
