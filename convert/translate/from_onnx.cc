@@ -59,7 +59,7 @@ class Importer {
       const auto rule = rules_.find(node.op_type());
       if (rule == rules_.end()) throw Unsupported("");
       from_onnx::Step step(node, inference_, net_);
-      step.CheckOperands(rule->second.types);
+      step.CheckOperands(rule->second.types, rule->second.takes_empty);
       if (fault) Refuse("a fault: {}", *fault);
       rule->second.translate(step);
     } catch (const from_onnx::FollowsRefusal&) {

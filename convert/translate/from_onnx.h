@@ -12,7 +12,8 @@ struct Imported {
 };
 
 // The nets compute what the model does, at every input shape that it declares. Blobs are named
-// after its tensors, and operators after its nodes. Throws one Error that lists all that it refuses.
+// after its tensors, and operators after its nodes. Throws one Error that lists all that it
+// refuses.
 Imported FromOnnx(onnx::Model model);
 
 }  // namespace quantscope::convert::translate

@@ -18,7 +18,7 @@ C = torch.rand(4, generator=RANDOM) + 0.5
 M = torch.randn(5, 168, generator=RANDOM)
 
 
-def save(path, nodes, constants=None, opset=17):
+def save(path, nodes, constants=None, opset=17, shape=("n", *X.shape[1:])):
     """A model from x to y. Each node is (type, inputs, outputs, attributes)."""
     graph = helper.make_graph(
         [
@@ -26,7 +26,7 @@ def save(path, nodes, constants=None, opset=17):
             for kind, ins, outs, given in nodes
         ],
         "net",
-        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["n", *X.shape[1:]])],
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)],
         [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, None)],
         [numpy_helper.from_array(np.asarray(v), name) for name, v in (constants or {}).items()],
     )
@@ -36,10 +36,10 @@ def save(path, nodes, constants=None, opset=17):
     return path / "m.onnx"
 
 
-def run(init_net, predict_net):
+def run(init_net, predict_net, x=X):
     workspace.ResetWorkspace()
     workspace.RunNetOnce(init_net)
-    workspace.FeedBlob("x", X.numpy())
+    workspace.FeedBlob("x", x.numpy())
     workspace.RunNetOnce(predict_net)
     return workspace.FetchBlob("y")
 
@@ -89,6 +89,18 @@ CASES = {
     "average with pad": (
         one("AveragePool", **POOL, pads=[1] * 4, count_include_pad=1),
         F.avg_pool2d(X, 3, 2, 1),
+    ),
+    "average with uneven pad": (
+        one("AveragePool", kernel_shape=[2, 2], pads=[0, 0, 1, 1], count_include_pad=1),
+        F.avg_pool2d(F.pad(X, (0, 1, 0, 1)), 2, 1),
+    ),
+    "average ceil": (
+        one("AveragePool", kernel_shape=[2, 2], strides=[3, 3], ceil_mode=1, count_include_pad=1),
+        F.avg_pool2d(X, 2, 3, ceil_mode=True),
+    ),
+    "average same": (
+        one("AveragePool", **POOL, auto_pad="SAME_LOWER", ceil_mode=1, count_include_pad=1),
+        F.avg_pool2d(F.pad(X, (1, 0, 1, 1)), 3, 2),
     ),
     "global max": (one("GlobalMaxPool"), X.amax((2, 3), True)),
     "batch norm": (
@@ -159,6 +171,18 @@ CASES = {
         ([("Split", "x", "a,b", {"num_outputs": 2}), ("Sub", "a,b", "y", {})], {}, 18),
         X[:1] - X[1:],
     ),
+    "doubles": (
+        (
+            [
+                ("Cast", "x", "d", {"to": onnx.TensorProto.DOUBLE}),
+                ("Add", "d,far", "e", {}),
+                ("Sub", "e,near", "y", {}),
+            ],
+            {"far": 1e9 + 0.5, "near": 1e9},
+            17,
+        ),
+        X + 0.5,
+    ),
     "computed shape": (
         (
             [
@@ -194,6 +218,128 @@ def test_computes_what_onnx_specifies(name, tmp_path):
     np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
 
 
+def check(tmp_path, model, function, *shapes):
+    """Right on each shape when all axes are open, and on the first when they are fixed."""
+    for declared, tried in [(shapes[0], shapes[:1]), ([None] * len(shapes[0]), shapes)]:
+        nets = quantscope.from_onnx(save(tmp_path, *model, shape=declared))
+        for shape in tried:
+            x = 4 * torch.randn(shape, generator=torch.Generator().manual_seed(0))
+            actual, expected = run(*nets, x), function(x)
+            assert actual.shape == expected.shape
+            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_max_and_min_broadcast(tmp_path):
+    relu6 = [("Max", "x,zero", "a", {}), ("Min", "six,a", "y", {})]
+    check(tmp_path, (relu6, {"zero": f32(0), "six": f32(6)}, 17), F.relu6, (2, 4, 7))
+    column = C.view(4, 1, 1)
+    check(tmp_path, one("Max", column), lambda x: torch.maximum(x, column), (4, 2, 3), (1, 1, 5))
+    check(tmp_path, one("Sum", column, C), lambda x: x + column + C, (4, 2, 4), (1, 1, 1))
+
+
+@pytest.mark.parametrize(("start", "end"), [(1, 3), (-4, -1), (-2, 2**63 - 1), (3, -2), (-99, 2)])
+def test_slices_the_last_axis_wherever_it_comes_from(start, end, tmp_path):
+    bounds = {"start": [start], "end": [end], "last": [-1]}
+    cut = ("Slice", "a,start,end,last", "y", {})
+    shapes = (2, 3, 6), (1, 2, 3), (2, 1, 1)
+    gelu = [("Gelu", "x", "a", {}), cut]
+    check(tmp_path, (gelu, bounds, 20), lambda x: F.gelu(x)[..., start:end], *shapes)
+    reshape = [
+        ("Shape", "x", "n", {"end": 1}),
+        ("Concat", "n,last", "to", {"axis": 0}),
+        ("Reshape", "x,to", "a", {"allowzero": 1}),
+        cut,
+    ]
+    check(tmp_path, (reshape, bounds, 20), lambda x: x.flatten(1)[:, start:end], *shapes)
+
+
+def test_prelu_lines_its_slopes_up_with_the_last_axis(tmp_path):
+    check(tmp_path, one("PRelu", C[:3]), lambda x: torch.where(x < 0, x * C[:3], x), (1, 3, 3))
+
+
+def test_windows_with_gaps_between_them(tmp_path):
+    ceil = one("MaxPool", kernel_shape=[1, 1], strides=[2, 2], ceil_mode=1)
+    check(tmp_path, ceil, lambda x: x[..., ::2, ::2], (1, 2, 6, 6), (1, 1, 5, 2))
+
+    same = one("MaxPool", kernel_shape=[2, 2], strides=[4, 4], auto_pad="SAME_UPPER")
+    x = torch.randn(1, 2, 8, 8, generator=torch.Generator().manual_seed(0))
+    nets = quantscope.from_onnx(save(tmp_path, *same, shape=x.shape))
+    np.testing.assert_array_equal(run(*nets, x), F.max_pool2d(x, 2, 4))
+    with pytest.raises(ValueError, match="auto_pad=SAME_UPPER"):
+        quantscope.from_onnx(save(tmp_path, *same, shape=[None] * 4))
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("LogSoftmax", [-120, -60, 0]), ("Softplus", [np.log(2), 60, 120])]
+)
+def test_large_inputs_do_not_overflow(kind, expected, tmp_path):
+    nets = quantscope.from_onnx(save(tmp_path, *one(kind), shape=[3]))
+    np.testing.assert_allclose(run(*nets, torch.tensor([0.0, 60, 120])), expected, atol=1e-5)
+
+
+def test_negative_indices_uneven_parts_and_vectors(tmp_path):
+    check(tmp_path, one("Gather", -1, axis=1), lambda x: x[:, -1], (2, 3, 4), (1, 5, 1))
+    split = [("Split", "x", "a,b,y", {"num_outputs": 3, "axis": -1})], {}, 18
+    check(tmp_path, split, lambda x: x.chunk(3, -1)[2], (2, 7), (1, 6), (3, 8))
+    check(tmp_path, ([("MatMul", "x,x", "y", {})], {}, 17), lambda x: x @ x, (3,), (5,))
+
+
+def test_squeezes_without_axes_only_a_shape_that_is_fixed(tmp_path):
+    x = X[:1, :, :1]
+    nets = quantscope.from_onnx(save(tmp_path, *one("Squeeze"), shape=x.shape))
+    np.testing.assert_array_equal(run(*nets, x), x.squeeze())
+    with pytest.raises(ValueError, match="Squeeze with no axes"):
+        quantscope.from_onnx(save(tmp_path, *one("Squeeze")))
+
+
+def test_never_reflects_from_beyond_an_image(tmp_path):
+    pad = one("Pad", [0, 0, 2, 0, 0, 0, 0, 0], mode="reflect")
+    check(tmp_path, pad, lambda x: F.pad(x, (0, 0, 2, 0), "reflect"), (1, 1, 3, 2))
+    with pytest.raises(ValueError, match="more to reflect"):
+        quantscope.from_onnx(save(tmp_path, *pad, shape=[1, 1, 2, 2]))
+    with pytest.raises(RuntimeError, match="more to reflect"):
+        run(*quantscope.from_onnx(save(tmp_path, *pad, shape=[None] * 4)), X[:1, :1, :2])
+
+
+def test_half_weights_are_taken_if_the_model_widens_them(tmp_path):
+    nodes = [("Cast", "half", "w", {"to": onnx.TensorProto.FLOAT}), ("Mul", "x,w", "y", {})]
+    check(tmp_path, (nodes, {"half": C.half()}, 17), lambda x: x * C.half().float(), (2, 4))
+
+
+HALF_CONV = [
+    ("Cast", "x", "h", {"to": onnx.TensorProto.FLOAT16}),
+    ("Conv", "h,w", "y", {"group": 2}),
+]
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "reason"),
+    [
+        (one("Pad", [0, 0, 1, 1] * 2, mode="wrap", opset=19), X.shape, "Pad with mode=wrap"),
+        (one("ConvTranspose", W[:4, :, 0]), X.shape[:3], "other than 2 spatial axes"),
+        ((HALF_CONV, {"w": W.half()}, 17), X.shape, "Conv with type float16"),
+        (one("MatMul", W.flatten(1).T), X.shape, "MatMul with a fault"),
+        (([("Relu", "absent", "y", {})], {}, 17), X.shape, "absent"),
+    ],
+)
+def test_refuses_on_import_and_points_to_the_onnx_target(model, shape, reason, tmp_path):
+    with pytest.raises(ValueError, match=f"m.onnx: .*{reason}.*--model"):
+        quantscope.from_onnx(save(tmp_path, *model, shape=shape))
+
+
+def test_nodes_keep_names_that_caffe2_gives_a_meaning(tmp_path):
+    names = ["Conv1_pad", "/pool/MaxPool", "/pool/GlobalAveragePool"]
+    nodes = [
+        ("Pad", "x,pads", "a", {"name": names[0]}),
+        ("MaxPool", "a", "b", {"name": names[1], **POOL}),
+        ("GlobalAveragePool", "b", "y", {"name": names[2]}),
+    ]
+    nets = quantscope.from_onnx(save(tmp_path, nodes, {"pads": [0, 0, 1, 1] * 2}))
+    assert [op.name for op in nets[1].op] == names
+    expected = F.max_pool2d(F.pad(X, [1] * 4), 3, 2).mean((2, 3), True)
+    np.testing.assert_allclose(run(*nets), expected, rtol=1e-5)
+
+
 def test_an_imported_net_calibrates(tmp_path):
     random = torch.Generator().manual_seed(1)
     shapes = {"w": (64, 4, 1, 1), "v": (64, 64, 3, 3), "m": (10, 64), "b": (10,)}
@@ -201,18 +347,20 @@ def test_an_imported_net_calibrates(tmp_path):
         ("Conv", "x,w", "a", {}),
         ("Clip", "a,zero,six", "r", {}),
         ("Conv", "r,v", "c", {"pads": [1] * 4}),
-        ("GlobalAveragePool", "c", "p", {"name": "/GlobalAveragePool"}),
+        ("MaxPool", "c", "q", {"name": "/pool/MaxPool", **POOL, "ceil_mode": 1}),
+        ("GlobalAveragePool", "q", "p", {"name": "/GlobalAveragePool"}),
         ("Flatten", "p", "f", {}),
         ("Gemm", "f,m,b", "y", {"transB": 1}),
     ]
     weights = {name: torch.randn(shape, generator=random) / 4 for name, shape in shapes.items()}
     nets = quantscope.from_onnx(save(tmp_path, nodes, {**weights, "zero": f32(0), "six": f32(6)}))
-    batches = (4 * torch.randn(16, *X.shape[1:], generator=random).numpy() for _ in range(8))
-    result = quantscope.calibrate(*nets, batches)
-    assert "Int8Conv" in [op.type for op in result.predict_net.op]
+    batches = [4 * torch.randn(16, *X.shape[1:], generator=random).numpy() for _ in range(8)]
     expected = run(*nets)
-    error = run(result.init_net, result.predict_net) - expected
-    assert np.linalg.norm(error) < 0.02 * np.linalg.norm(expected)
+    for float_layers, pool in [((), "Int8MaxPool"), ("/pool/MaxPool", "MaxPool")]:
+        result = quantscope.calibrate(*nets, batches, float_layers=float_layers)
+        assert {"Int8Conv", pool} <= {op.type for op in result.predict_net.op}
+        error = run(result.init_net, result.predict_net) - expected
+        assert np.linalg.norm(error) < 0.02 * np.linalg.norm(expected)
 
 
 def test_one_error_lists_all_that_cannot_be_taken(tmp_path):

@@ -49,7 +49,7 @@ def is_taken(case, scratch, constant_operands, from_onnx=quantscope.from_onnx):
 
 
 # Real models give weights, axes and bounds as constants, and the node tests give them as inputs.
-@pytest.mark.parametrize(("constant_operands", "least"), [(False, 1), (True, 1)])
+@pytest.mark.parametrize(("constant_operands", "least"), [(False, 224), (True, 264)])
 def test_none_is_wrong_or_fails_later(constant_operands, least, tmp_path):
     cases = sorted(NODE_TESTS.iterdir())
     assert sum(is_taken(case, tmp_path / "m.onnx", constant_operands) for case in cases) >= least

@@ -23,7 +23,8 @@ class Window {
   explicit Window(const Step& step) : step_(step) {
     const onnx::NodeProto& node = step.node();
     kernel = onnx::GetInts(node, "kernel_shape");
-    if (kernel.empty() && step.rank(1) > 2) kernel.assign(step.dims(1).begin() + 2, step.dims(1).end());
+    if (kernel.empty() && step.rank(1) > 2)
+      kernel.assign(step.dims(1).begin() + 2, step.dims(1).end());
     CheckSpatialAxes(axes());
     strides = onnx::GetInts(node, "strides", Dims(axes(), 1));
     dilations = onnx::GetInts(node, "dilations", Dims(axes(), 1));
@@ -39,7 +40,7 @@ class Window {
     if (auto_pad.starts_with("SAME")) {
       PadToSame(auto_pad);
     } else if (step.Int("ceil_mode", 0) != 0) {
-      step.Require("auto_pad", "NOTSET");
+      rounds_up = true;
       for (int axis = 0; axis < axes(); ++axis) {
         pad_after(axis) = PaddingThatRoundsUp(pad_after(axis), kernel[axis], strides[axis]);
       }
@@ -74,6 +75,7 @@ class Window {
   Dims strides;
   Dims dilations;
   Dims pads;  // Before each axis, and then after each.
+  bool rounds_up = false;
 
  private:
   int64_t reach(int axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
@@ -89,8 +91,8 @@ class Window {
       pads[axis] = upper ? total / 2 : (total + 1) / 2;
       pad_after(axis) = total - pads[axis];
       pads_at_run_time_ |= length < 0 && strides[axis] > 1 && kernel[axis] > 1;
-      // Caffe2 lets the padding go below zero, which shifts the windows.
-      caffe2_agrees &= kernel[axis] >= strides[axis];
+      // Caffe2 lets the padding go below zero, which shifts the windows from -2 on.
+      caffe2_agrees &= kernel[axis] - strides[axis] > -2;
     }
     if (pads_at_run_time_ && !caffe2_agrees) {
       Refuse("auto_pad={} and such strides on axes of open length", auto_pad);
@@ -129,7 +131,7 @@ void Pool(Step& step) {
   const Window window(step);
   window.RequireNoDilation();
   bool counts_pads = step.Int("count_include_pad", 0) != 0;
-  if (counts_pads && step.Int("ceil_mode", 0) != 0) {
+  if (counts_pads && window.rounds_up) {
     // The padding that stands for ceil_mode must not be counted, and Caffe2 counts all or none.
     if (!AllEqual(onnx::GetInts(step.node(), "pads"), 0)) Refuse("ceil_mode=1 and counted padding");
     counts_pads = false;
@@ -191,9 +193,15 @@ void MatMul(Step& step) {
   if (IsConstantMatrix(step.facts(1)) && step.facts().dims && step.rank() >= 2) {
     const std::string bias = step.Fill(Tensor::Zeros({step.dims(1)[1]}));
     step.Finish("FC", {step.in(), FCWeight(step, false, 1), bias}, {{"axis", step.rank() - 1}});
-  } else {
-    step.Finish("BatchMatMul", step.inputs(), {{"broadcast", 1}});
+    return;
   }
+  const auto may_be_vector = [&](int input) {
+    return !step.facts(input).dims || step.rank(input) == 1;
+  };
+  // Caffe2 gives the product of two vectors an axis.
+  const bool scalar = may_be_vector(0) && may_be_vector(1) && step.rank(0) == step.rank(1);
+  const std::string product = step.Add("BatchMatMul", step.inputs(), {{"broadcast", 1}});
+  step.FinishWith(scalar ? step.Add("Squeeze", {product}, {{"dims", Dims{0}}}) : product);
 }
 
 void BatchNormalization(Step& step) {
@@ -220,7 +228,7 @@ void LocalResponseNormalization(Step& step) {
 }  // namespace
 
 std::string AddGlobalPool(Step& step, const std::string& type) {
-  const int axes = step.rank() - 2;
+  const int axes = step.facts().dims ? step.rank() - 2 : 2;
   CheckSpatialAxes(axes);
   // Caffe2 demands a kernel of any pool with "Pool" in its name, though a global one ignores it.
   return step.Add(type, {step.in()}, {{"global_pooling", 1}, {"kernels", Dims(axes, 1)}});

@@ -13,13 +13,14 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // An operator that Caffe2 has too, with each attribute that it takes and ONNX's default for it.
 Rule Same(Types types, const std::string& type,
           const std::map<std::string, float>& attributes = {}) {
-  return {types, [=](Step& step) {
-            Arguments arguments;
-            for (const auto& [name, fallback] : attributes) {
-              arguments.emplace_back(name.c_str(), step.Float(name, fallback));
-            }
-            step.Finish(type, step.inputs(), arguments);
-          }};
+  const auto translate = [=](Step& step) {
+    Arguments arguments;
+    for (const auto& [name, fallback] : attributes) {
+      arguments.emplace_back(name.c_str(), step.Float(name, fallback));
+    }
+    step.Finish(type, step.inputs(), arguments);
+  };
+  return {types, translate, /*takes_empty=*/true};
 }
 
 std::string AddClamp(Step& step, const std::string& blob, float low, float high) {
@@ -120,8 +121,9 @@ void Softmax(Step& step) {
 
 // The logarithm of a Softmax would be -inf wherever the probability underflows.
 void LogSoftmax(Step& step) {
-  const Arguments along{{"axes", Dims{step.FromFront(step.Int("axis", -1))}}};
-  const std::string shifted = step.Add("Sub", {step.in(), step.Add("ReduceMax", {step.in()}, along)});
+  const Arguments along{{"axes", Dims{step.Axis(step.Int("axis", -1))}}};
+  const std::string shifted =
+      step.Add("Sub", {step.in(), step.Add("ReduceMax", {step.in()}, along)});
   const std::string total = step.Add("ReduceSum", {step.Add("Exp", {shifted})}, along);
   step.Finish("Sub", {shifted, step.Add("Log", {total})});
 }
@@ -129,7 +131,7 @@ void LogSoftmax(Step& step) {
 void Reduce(Step& step) {
   std::set<int64_t> axes;
   for (const int64_t axis : onnx::GetInts(step.node(), "axes", step.ConstantInts(1, "axes"))) {
-    axes.insert(step.FromFront(axis));
+    axes.insert(step.Axis(axis));
   }
   if (axes.empty() && step.Int("noop_with_empty_axes", 0) != 0) return step.FinishWith(step.in());
   const bool keep = step.Int("keepdims", 1) != 0;
@@ -162,14 +164,14 @@ Rules MathRules() {
       {"HardSwish", {kFloat, HardSwish}},
       {"LeakyRelu", Same(kFloat, "LeakyRelu", {{"alpha", 0.01F}})},
       {"LogSoftmax", {kFloat, LogSoftmax}},
-      {"Max", {kNumbers, Extremum}},
-      {"Min", {kNumbers, Extremum}},
+      {"Max", {kFloat, Extremum}},
+      {"Min", {kFloat, Extremum}},
       {"Neg", Same(kNumbers, "Negative")},
       {"PRelu", {kFloat, PRelu}},
       {"ReduceMax", {kNumbers, Reduce}},
       {"ReduceMean", {kFloat, Reduce}},
       {"ReduceMin", {kNumbers, Reduce}},
-      {"ReduceSum", {kNumbers, Reduce}},
+      {"ReduceSum", {kNumbers, Reduce, /*takes_empty=*/true}},
       {"Softmax", {kFloat, Softmax}},
       {"Softplus", {kFloat, Softplus}},
       {"Sqrt", Same(kReal, "Sqrt")},

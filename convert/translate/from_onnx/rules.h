@@ -12,6 +12,7 @@ namespace quantscope::convert::translate::from_onnx {
 struct Rule {
   Types types;  // Of the first input.
   std::function<void(Step&)> translate;
+  bool takes_empty = false;
 };
 using Rules = std::map<std::string, Rule>;
 

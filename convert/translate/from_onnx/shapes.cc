@@ -28,7 +28,7 @@ Dims SortedAxes(const Step& step, Dims axes, int added) {
 std::string FillInts(Step& step, const Dims& values) { return step.Fill(onnx::Int64List(values)); }
 
 std::string AddLength(Step& step, const std::string& blob, int64_t axis) {
-  return step.Add("Shape", {blob}, {{"axes", Dims{axis}}});
+  return step.Add("Shape", {blob}, {{"axes", Dims{step.FromFront(axis)}}});
 }
 
 void Identity(Step& step) { step.FinishWith(step.in()); }
@@ -89,8 +89,7 @@ void Transpose(Step& step) {
 }
 
 void Concat(Step& step) {
-  const int64_t axis = step.Int("axis", 0);
-  step.Finish("Concat", step.inputs(), {{"axis", step.facts().dims ? step.FromFront(axis) : axis}});
+  step.Finish("Concat", step.inputs(), {{"axis", step.Axis(step.Int("axis", 0))}});
 }
 
 void Gather(Step& step) {
@@ -99,7 +98,7 @@ void Gather(Step& step) {
 
 // Without sizes, all parts but the last have the length of the axis over their number, rounded up.
 void Split(Step& step) {
-  const int64_t axis = step.FromFront(step.Int("axis", 0));
+  const int64_t axis = step.Axis(step.Int("axis", 0));
   const int64_t parts = step.node().output_size();
   const int64_t length = step.length(axis);
   Dims sizes = step.ConstantInts(1, "split");
@@ -143,7 +142,8 @@ std::string AddSlice(Step& step, const std::string& blob, int64_t axis, int64_t 
   const std::string length = AddLength(step, blob, axis);
   const auto position_from = [&](int64_t index, const std::string& lowest) {
     const std::string given = FillInts(step, {index});
-    return step.Add("Max", {index < 0 ? step.Add("Add", {length, given}) : given, lowest});
+    const std::string position = index < 0 ? step.Add("Add", {length, given}) : given;
+    return step.Add("Where", {step.Add("GT", {position, lowest}), position, lowest});
   };
   const auto after_others = [&](const Dims& bounds, const std::string& last) {
     if (axis == 0) return last;
@@ -171,6 +171,16 @@ void Slice(Step& step) {
   step.FinishWith(blob);
 }
 
+// Caffe2 would read past an image that is too small for what is to be reflected.
+void RequireLongerThan(Step& step, int64_t axis, int64_t pad) {
+  const char* problem = "more to reflect than there is";
+  if (step.length(axis) < 0) {
+    step.Assert(step.Add("GT", {AddLength(step, step.in(), axis), FillInts(step, {pad})}), problem);
+  } else if (step.length(axis) <= pad) {
+    Refuse("{}", problem);
+  }
+}
+
 void Pad(Step& step) {
   const std::string mode = onnx::GetString(step.node(), "mode", "constant");
   if (mode != "constant" && mode != "reflect" && mode != "edge") Refuse("mode={}", mode);
@@ -184,9 +194,7 @@ void Pad(Step& step) {
     if (given[index] == 0) continue;
     if (given[index] < 0) Refuse("negative pads");
     if (rank != 4 || axis < 2) Refuse("pads other than around an image");
-    if (mode == "reflect" && step.length(axis) >= 0 && given[index] >= step.length(axis)) {
-      Refuse("more to reflect than there is");
-    }
+    if (mode == "reflect") RequireLongerThan(step, axis, given[index]);
     pads[axis - 2 + (index < axes.size() ? 0 : 2)] = given[index];
   }
   if (pads == Dims(4, 0)) return Identity(step);
@@ -227,13 +235,20 @@ void Resize(Step& step) {
 Rules ShapeRules() {
   using enum Types;
   return {
-      {"Concat", {kAny, Concat}},     {"Dropout", {kAny, Dropout}},
-      {"Flatten", {kAny, Flatten}},   {"Gather", {kAny, Gather}},
-      {"Identity", {kAny, Identity}}, {"Pad", {kFloat, Pad}},
-      {"Reshape", {kAny, Reshape}},   {"Resize", {kFloat, Resize}},
-      {"Shape", {kAny, Shape}},       {"Slice", {kAny, Slice}},
-      {"Split", {kAny, Split}},       {"Squeeze", {kAny, Squeeze}},
-      {"Transpose", {kNumbers, Transpose}}, {"Unsqueeze", {kAny, Unsqueeze}},
+      {"Concat", {kAny, Concat, /*takes_empty=*/true}},
+      {"Dropout", {kAny, Dropout}},
+      {"Flatten", {kAny, Flatten}},
+      {"Gather", {kAny, Gather}},
+      {"Identity", {kAny, Identity}},
+      {"Pad", {kFloat, Pad}},
+      {"Reshape", {kAny, Reshape}},
+      {"Resize", {kFloat, Resize}},
+      {"Shape", {kAny, Shape}},
+      {"Slice", {kAny, Slice}},
+      {"Split", {kAny, Split, /*takes_empty=*/true}},
+      {"Squeeze", {kAny, Squeeze}},
+      {"Transpose", {kNumbers, Transpose}},
+      {"Unsqueeze", {kAny, Unsqueeze}},
   };
 }
 

@@ -35,8 +35,8 @@ class Step {
   Step(const onnx::NodeProto& node, Inference& inference, Net& net)
       : node_(node), inference_(inference), net_(net) {}
 
-  // Refuses a first input of another type or without elements, and by-products that are used.
-  void CheckOperands(Types types) const;
+  // Refuses a first input that the rule does not take, and by-products that are used.
+  void CheckOperands(Types types, bool takes_empty) const;
 
   const onnx::NodeProto& node() const { return node_; }
   int64_t Int(std::string_view name, int64_t fallback) const {
@@ -59,6 +59,8 @@ class Step {
   int64_t length(int64_t axis) const;
   // The same axis of the first input counted from the front, once it has `added` more.
   int64_t FromFront(int64_t axis, int added = 0) const;
+  // The same for an operator that can also count from the back, and so needs no rank.
+  int64_t Axis(int64_t axis) const { return facts().dims ? FromFront(axis) : axis; }
 
   // The value of an input that must be constant. `role` names it in a refusal.
   const Tensor& Constant(int input, std::string_view role) const;
@@ -75,6 +77,10 @@ class Step {
   void FinishWith(const std::string& blob);
   // Adds the operator that writes all its outputs.
   void FinishAll(const std::string& type, const Blobs& inputs, const Arguments& arguments);
+  // Adds an operator that stops a run in which `condition` is false.
+  void Assert(const std::string& condition, const std::string& problem) {
+    Write("Assert", {condition}, {}, {{"error_msg", problem}});
+  }
 
   // For outputs whose shape ONNX's own inference misses or gets wrong.
   void SetOutputDims(Dims dims) { inference_.SetDims(node_.output(0), std::move(dims)); }

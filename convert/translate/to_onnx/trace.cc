@@ -1,0 +1,135 @@
+#include "convert/translate/to_onnx/trace.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <ranges>
+
+#include "caffe2/core/workspace.h"
+#include "caffe2/utils/proto_utils.h"
+#include "observers/element_types.h"
+#include "quant/fail.h"
+
+namespace quantscope::convert::translate::to_onnx {
+namespace {
+
+// Such an operator reads and writes blobs that it does not list, so it may need all before it.
+bool HasSubnet(const ::caffe2::OperatorDef& op) {
+  return std::ranges::any_of(op.arg(),
+                             [](const auto& a) { return a.has_n() || a.nets_size() > 0; });
+}
+
+// Run over and over in place, these leave the same as when run once.
+bool IsIdempotent(const std::string& type) {
+  return type == "Reshape" || type == "StopGradient" || type == "Dropout";
+}
+
+// Makes a value of each write, and keeps the calls that the outputs need.
+Trace Connect(const ::caffe2::NetDef& net, const Batch& sample,
+              const std::vector<std::string>& outputs) {
+  Trace trace;
+  std::map<std::string, Value*> latest;
+  const auto read = [&](const std::string& blob) {
+    Value*& value = latest[blob];
+    return value ? value : value = &trace.values.emplace_back(TensorKey{blob, 0});
+  };
+  for (const auto& [blob, tensor] : sample) trace.inputs.push_back(read(blob));
+
+  std::vector<Call> calls;
+  std::set<std::string> changed;
+  for (const ::caffe2::OperatorDef& op : net.op()) {
+    Call& call = calls.emplace_back(op);
+    for (const std::string& blob : op.input()) call.inputs.push_back(read(blob));
+    for (const std::string& blob : op.output()) {
+      Value*& value = latest[blob];
+      value = &trace.values.emplace_back(TensorKey{blob, value ? value->key.write + 1 : 1});
+      call.outputs.push_back(value);
+      if (!IsIdempotent(op.type()) || op.input(0) != blob) changed.insert(blob);
+    }
+  }
+
+  for (const std::string& blob : outputs) trace.outputs.emplace_back(read(blob))->needed = true;
+  bool before_subnet = false;
+  for (Call& call : calls | std::views::reverse) {
+    before_subnet |= HasSubnet(call.op);
+    if (!before_subnet && std::ranges::none_of(call.outputs, &Value::needed)) continue;
+    for (Value* input : call.inputs) input->needed = true;
+    trace.calls.push_back(std::move(call));
+  }
+  std::ranges::reverse(trace.calls);
+  for (const Value& value : trace.values) {
+    const auto& [blob, write] = value.key;
+    if (value.needed && write == 0 && changed.contains(blob) && !sample.contains(blob)) {
+      trace.state.insert(blob);
+    }
+  }
+  return trace;
+}
+
+void Feed(::caffe2::Workspace& workspace, const std::string& blob, const Tensor& tensor) {
+  std::optional<::caffe2::TypeMeta> type;
+  if (!tensor.is_opaque()) type = TypeMetaOf(*ToElementType(tensor.type()));
+  if (tensor.type() == DataType::kBool) type = ::caffe2::TypeMeta::Make<bool>();
+  if (!type) Fail("input '{}': Caffe2 has no tensors of type {}", blob, NameOf(tensor.type()));
+  ::caffe2::Tensor copy(tensor.dims(), ::caffe2::CPU);
+  void* elements = copy.raw_mutable_data(*type);
+  if (tensor.bytes() > 0) std::memcpy(elements, tensor.data(), tensor.bytes());
+  ::caffe2::BlobSetTensor(workspace.CreateBlob(blob), std::move(copy));
+}
+
+void Record(const ::caffe2::Workspace& workspace, Value& value, bool is_constant) {
+  if (!workspace.HasBlob(value.key.blob)) return;
+  const ::caffe2::Blob& blob = *workspace.GetBlob(value.key.blob);
+  if (!::caffe2::BlobIsTensorType(blob, ::caffe2::CPU)) return;
+  const auto& tensor = blob.Get<::caffe2::Tensor>();
+  const std::optional<ElementType> element = ElementTypeOf(tensor.dtype());
+  if (!element) return;
+  value.type = tensor.IsType<bool>() ? DataType::kBool : ToDataType(*element);
+  value.dims = tensor.sizes().vec();
+  if (is_constant) value.constant = Tensor::CopyOf(value.type, value.dims, tensor.raw_data());
+}
+
+void Run(::caffe2::Workspace& workspace, ::caffe2::OperatorDef op) {
+  if (op.type() == "Dropout") {
+    *::caffe2::GetMutableArgument("is_test", true, &op) = ::caffe2::MakeArgument("is_test", 1);
+  }
+  const std::string output = op.output().empty() ? "" : op.output(0);
+  try {
+    if (!workspace.RunOperatorOnce(op)) Fail("the {} that writes '{}' fails", op.type(), output);
+  } catch (const c10::Error& error) {
+    const std::string& message = error.msg();
+    Fail("the {} that writes '{}' fails: {}", op.type(), output,
+         message.substr(0, message.find('\n')));
+  }
+}
+
+}  // namespace
+
+Trace TraceNet(const ::caffe2::NetDef& init_net, const ::caffe2::NetDef& predict_net,
+               const Batch& sample, const std::vector<std::string>& outputs,
+               const std::function<bool(const std::string&)>& is_pure) {
+  Trace trace = Connect(predict_net, sample, outputs);
+  ::caffe2::Workspace workspace;
+  for (const ::caffe2::OperatorDef& op : init_net.op()) Run(workspace, op);
+  for (const auto& [blob, tensor] : sample) Feed(workspace, blob, tensor);
+  for (Value& value : trace.values) {
+    if (value.key.write == 0) Record(workspace, value, !sample.contains(value.key.blob));
+  }
+
+  std::vector<Call> calls;
+  for (Call& call : trace.calls) {
+    const bool is_constant =
+        is_pure(call.op.type()) &&
+        std::ranges::all_of(call.inputs, [](const Value* in) { return in->constant.defined(); });
+    Run(workspace, call.op);
+    for (Value* output : call.outputs) Record(workspace, *output, is_constant);
+    if (!is_constant) calls.push_back(std::move(call));
+  }
+  trace.calls = std::move(calls);
+  for (const Value* output : trace.outputs) {
+    if (!workspace.HasBlob(output->key.blob)) Fail("the net has no blob '{}'", output->key.blob);
+  }
+  return trace;
+}
+
+}  // namespace quantscope::convert::translate::to_onnx
