@@ -14,8 +14,11 @@
 
 namespace quantscope::convert::onnx {
 
-// Smaller ones stay inside, because shape inference reads shapes and axes only from there.
-inline constexpr size_t kSmallestExternalTensor = 1024;
+// Whether shape inference may need the elements, which it reads only from inside the message.
+inline bool StaysInside(DataType type, size_t bytes) {
+  return bytes < (type == DataType::kInt64 ? 1 << 20 : 1 << 10);
+}
+inline bool StaysInside(const Tensor& tensor) { return StaysInside(tensor.type(), tensor.bytes()); }
 
 inline bool IsExternal(const TensorProto& tensor) {
   return tensor.data_location() == TensorProto::EXTERNAL;

@@ -100,11 +100,13 @@ std::vector<std::pair<std::string, std::string>> Serialize(const Model& model,
   }
   DataFile data(file_name + ".data", size + model.weights.size() * DataFile::kAlignment);
   ModelProto proto = WithWeights(model, [&](const Tensor& weight, TensorProto& initializer) {
-    if (weight.bytes() < kSmallestExternalTensor) return SetElements(weight, initializer);
+    if (StaysInside(weight)) return SetElements(weight, initializer);
     data.Append({weight.data<char>(), weight.bytes()}, initializer);
   });
   ForEachTensor(proto, [&](TensorProto& tensor) {
-    if (tensor.raw_data().size() >= kSmallestExternalTensor) data.Append(tensor.raw_data(), tensor);
+    const std::string& elements = tensor.raw_data();
+    if (!StaysInside(FromOnnxType(tensor.data_type()), elements.size()))
+      data.Append(elements, tensor);
   });
   files.emplace_back(file_name, BytesOf(proto, model.source));
   files.push_back(std::move(data).Finish());

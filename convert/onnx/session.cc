@@ -106,7 +106,7 @@ Session::Session(const Model& model, bool optimize) : state_(std::make_unique<St
     std::vector<std::string> names;
     std::vector<Ort::Value> values;
     const ModelProto proto = WithWeights(model, [&](const Tensor& weight, TensorProto& stub) {
-      if (weight.bytes() < kSmallestExternalTensor) return SetElements(weight, stub);
+      if (StaysInside(weight)) return SetElements(weight, stub);
       SetExternal(stub, "memory", 0, weight.bytes());
       if (!used.contains(stub.name())) return;
       names.push_back(stub.name());

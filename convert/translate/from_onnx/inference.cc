@@ -77,8 +77,7 @@ onnx::Model Inference::ModelAround(const onnx::NodeProto& node, bool with_large_
   for (const std::string& name : std::set(node.input().begin(), node.input().end())) {
     if (name.empty()) continue;
     const Facts& facts = (*this)[name];
-    if (facts.constant.defined() &&
-        (with_large_constants || facts.constant.bytes() < onnx::kSmallestExternalTensor)) {
+    if (facts.constant.defined() && (with_large_constants || onnx::StaysInside(facts.constant))) {
       model.weights[name] = facts.constant;
     } else {
       *graph.add_input() = onnx::MakeValueInfo(name, facts.type, facts.dims);

@@ -43,6 +43,26 @@ TEST(Sessions, UseLargeWeightsOfAModelThatIsGone) {
   }
 }
 
+TEST(Sessions, LetSubgraphsReadLargeWeights) {
+  Model model = Layer();
+  const Batch batch{{"x", Normals({2, 32})}, {"yes", True()}};
+  const Tensor expected = Session(model).Run(batch).at(0);
+  GraphProto& graph = *model.proto.mutable_graph();
+  *graph.mutable_node(0) = IfNode("yes", GraphOf({MakeNode("MatMul", {"x", "w"}, {"z"})}), "y");
+  *graph.add_input() = MakeValueInfo("yes", DataType::kBool);
+  EXPECT_EQ(ValuesOf(Session(model).Run(batch).at(0)), ValuesOf(expected));
+}
+
+TEST(Sessions, InferShapesFromLongListsOfSizes) {
+  NodeProto split = MakeNode("Split", {"x", "sizes"}, {});
+  for (int part = 0; part < 200; ++part) split.add_output("part" + std::to_string(part));
+  Model model = ModelOf(13, {split}, {{"sizes", Int64List(Dims(200, 2))}});
+  EXPECT_EQ(Session(model).InferredOutputs().at(0).dims, std::nullopt);
+  *model.proto.mutable_graph()->mutable_input(0) =
+      MakeValueInfo("x", DataType::kFloat32, Dims{400, -1});
+  EXPECT_EQ(Session(model).InferredOutputs().at(199).dims, (Dims{2, -1}));
+}
+
 TEST(Sessions, GiveOutputsInOrderThatOutliveTheInputs) {
   Model model = ModelOf(13, {MakeNode("Identity", {"x"}, {"y"})}, {{"w", Normals({500}, 1)}});
   for (const char* name : {"x", "w"}) model.proto.mutable_graph()->add_output()->set_name(name);
