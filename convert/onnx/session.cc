@@ -161,9 +161,11 @@ std::vector<Tensor> Session::Run(const Batch& batch) {
     tensors.reserve(owned.size());
     for (const auto& [name, type] : state_->outputs) {
       // An input that is also an output comes back as a view, which would not keep it alive.
-      const bool passes_through = std::ranges::count(state_->inputs, name) > 0;
-      Ort::Value& value = owned[tensors.size()];
-      tensors.push_back(passes_through ? batch.at(name) : Adopt(std::move(value), type));
+      if (std::ranges::count(state_->inputs, name) > 0) {
+        tensors.push_back(batch.at(name));
+      } else {
+        tensors.push_back(Adopt(std::move(owned[tensors.size()]), type));
+      }
     }
     return tensors;
   } catch (const Ort::Exception& error) {

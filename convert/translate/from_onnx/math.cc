@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <limits>
-#include <numeric>
 #include <set>
 
 #include "convert/translate/from_onnx/rules.h"
@@ -112,9 +111,7 @@ void Softmax(Step& step) {
   if (axis == -1 || step.FromFront(axis) == step.rank() - 1) {
     return step.Finish("Softmax", {step.in()}, {{"axis", -1}});
   }
-  Dims swap(step.rank());
-  std::iota(swap.begin(), swap.end(), 0);
-  std::swap(swap[step.FromFront(axis)], swap.back());
+  const Dims swap = Swapping(step.rank(), step.FromFront(axis), step.rank() - 1);
   const std::string swapped = step.Add("Transpose", {step.in()}, {{"axes", swap}});
   step.Finish("Transpose", {step.Add("Softmax", {swapped}, {{"axis", -1}})}, {{"axes", swap}});
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 
+#include "convert/translate/axes.h"
 #include "convert/translate/from_onnx/step.h"
 
 namespace quantscope::convert::translate::from_onnx {

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
-#include <numeric>
 
 #include "convert/translate/from_onnx/rules.h"
 
@@ -11,12 +10,6 @@ namespace {
 // The position on an axis that an index stands for, as in a slice in Python.
 int64_t Position(int64_t index, int64_t length) {
   return std::clamp<int64_t>(index < 0 ? index + length : index, 0, length);
-}
-
-Dims Range(int64_t first, int64_t end) {
-  Dims numbers(std::max<int64_t>(end - first, 0));
-  std::iota(numbers.begin(), numbers.end(), first);
-  return numbers;
 }
 
 Dims SortedAxes(const Step& step, Dims axes, int added) {
@@ -194,10 +187,12 @@ void Pad(Step& step) {
     if (given[index] == 0) continue;
     if (given[index] < 0) Refuse("negative pads");
     if (rank != 4 || axis < 2) Refuse("pads other than around an image");
-    if (mode == "reflect") RequireLongerThan(step, axis, given[index]);
     pads[axis - 2 + (index < axes.size() ? 0 : 2)] = given[index];
   }
   if (pads == Dims(4, 0)) return Identity(step);
+  for (int side = 0; side < 2 && mode == "reflect"; ++side) {
+    RequireLongerThan(step, 2 + side, std::max(pads[side], pads[2 + side]));
+  }
   const Tensor value = step.has(2) ? step.Constant(2, "value") : onnx::FloatScalar(0);
   // Caffe2 demands a kernel if the name starts with "Conv" or holds "Pool", and then ignores it.
   step.Finish("PadImage", {step.in()},

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "convert/onnx/session.h"
+#include "convert/translate/axes.h"
 
 namespace quantscope::convert::translate::to_onnx {
 namespace {
@@ -18,8 +18,7 @@ Layout Effective(const Value& value, Layout layout) {
 
 // The order of axes that turns a tensor in the other layout into this one.
 Dims OrderInto(Layout layout, int rank) {
-  Dims order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = Range(0, rank);
   std::rotate(order.begin() + 1, layout == Layout::kOwn ? order.begin() + 2 : order.end() - 1,
               order.end());
   return order;

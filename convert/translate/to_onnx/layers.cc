@@ -77,9 +77,7 @@ void BatchMatMul(Step& step) {
     if (rank < 2 || step.Int(transposed, 0) == 0) return step.in(input);
     const Tensor& constant = step.input(input).constant;
     if (constant.defined()) return step.Constant(constant.WithAxisMoved(rank - 1, rank - 2));
-    Dims swap = Range(0, rank);
-    std::swap(swap[rank - 1], swap[rank - 2]);
-    return step.Add("Transpose", {step.in(input)}, {{"perm", swap}});
+    return step.Add("Transpose", {step.in(input)}, {{"perm", Swapping(rank, rank - 1, rank - 2)}});
   };
   const std::string product = step.Add("MatMul", {factor(0, "trans_a"), factor(1, "trans_b")});
   const bool of_vectors = step.rank(0) == 1 && step.rank(1) == 1;

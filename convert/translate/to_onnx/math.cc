@@ -10,7 +10,7 @@ using Formula = std::string (*)(Step& step, const std::string& x);
 
 // A function of each element, which works in whichever layout its input is in.
 template <typename Function>
-Rule Unary(Function function) {
+Rule Unary(const Function& function) {
   return [function](Step& step) {
     const Layout layout = step.EasiestLayout();
     step.Finish(function(step, step.in(0, layout)), layout);

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "convert/translate/axes.h"
 #include "convert/translate/to_onnx/step.h"
 
 namespace quantscope::convert::translate::to_onnx {

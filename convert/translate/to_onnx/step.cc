@@ -1,7 +1,6 @@
 #include "convert/translate/to_onnx/step.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace quantscope::convert::translate::to_onnx {
 
@@ -106,12 +105,6 @@ Tensors Step::AddWithOutputs(int count, const std::string& type, const Tensors& 
 
 std::string Step::Cast(const std::string& tensor, DataType from, DataType to) {
   return from == to ? tensor : Add("Cast", {tensor}, {{"to", onnx::ToOnnxType(to)}});
-}
-
-Dims Range(int64_t first, int64_t end) {
-  Dims numbers(std::max<int64_t>(end - first, 0));
-  std::iota(numbers.begin(), numbers.end(), first);
-  return numbers;
 }
 
 }  // namespace quantscope::convert::translate::to_onnx

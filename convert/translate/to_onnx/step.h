@@ -87,7 +87,4 @@ class Step {
   Graph& graph_;
 };
 
-// The numbers from `first` up to, but without, `end`.
-Dims Range(int64_t first, int64_t end);
-
 }  // namespace quantscope::convert::translate::to_onnx

@@ -132,8 +132,7 @@ void ChannelShuffle(Step& step) {
     shape[2] = -1;
     return step.Add("Reshape", {tensor, step.List(shape)});
   };
-  Dims swap = Range(0, step.rank() + 1);
-  std::swap(swap[1], swap[2]);
+  const Dims swap = Swapping(step.rank() + 1, 1, 2);
   const std::string row = step.Add("Unsqueeze", {step.in(0, layout), step.List({1})});
   const std::string matrix = with_rows(row, step.Int("group", 1));
   const std::string shuffled = with_rows(step.Add("Transpose", {matrix}, {{"perm", swap}}), 1);
