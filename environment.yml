@@ -43,3 +43,4 @@ dependencies:
   # The last ONNX for this protobuf. conda-forge's builds need another one.
   - pip:
       - onnx==1.12.0
+      - onnxruntime==1.19.2 # The last for this Python. It runs the results in tests and the example.

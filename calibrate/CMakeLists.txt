@@ -1,9 +1,9 @@
 find_package(gflags REQUIRED)
 
-file(READ report_page.html page)
+file(READ report/report_page.html page)
 file(CONFIGURE OUTPUT report_page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report_page.html)
-quantscope_library(report report.cc report_plot.cc)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/report_page.html)
+quantscope_library(report report/report.cc report/report_plot.cc)
 target_include_directories(quantscope_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(quantscope_report PUBLIC quantscope::quant)
 
@@ -15,26 +15,43 @@ target_compile_definitions(quantscope PRIVATE QUANTSCOPE_VERSION="${PROJECT_VERS
 target_link_libraries(quantscope PRIVATE quantscope_command)
 install(TARGETS quantscope DESTINATION bin)
 
-if(NOT TARGET quantscope::caffe2)
+if(NOT TARGET quantscope::convert_caffe2 AND NOT TARGET quantscope::onnx)
   return()
 endif()
 
 find_package(indicators REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-find_library(ZIP_LIBRARY zip REQUIRED)
 
-set(feeding_sources
-  calibration.cc gatherer.cc model.cc parallel.cc runner.cc sample_files.cc sample_reservoir.cc)
-quantscope_library(calibrate array_file.cc npy.cc shard.cc ${feeding_sources})
+quantscope_library(calibrate
+  calibration.cc given_histograms.cc output_folder.cc samples/array_file.cc samples/batch_size.cc
+  samples/npy.cc samples/sample_files.cc shard.cc subject.cc)
 target_link_libraries(quantscope_calibrate
-  PUBLIC quantscope::observers quantscope::report
-  PRIVATE OpenMP::OpenMP_CXX ${ZIP_LIBRARY})
-# Files of one group are compiled as one, and so share the cost of Caffe2's headers.
-set_target_properties(quantscope_calibrate PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(${feeding_sources} PROPERTIES UNITY_GROUP feeding)
-add_subdirectory(int8)
+  PUBLIC quantscope::convert quantscope::report
+  PRIVATE ${ZIP_LIBRARY})
+set_target_properties(quantscope_calibrate PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
 
-add_executable(quantscope-calibrate cli/calibrate_main.cc cli/progress.cc)
+add_executable(quantscope-calibrate cli/calibrate_main.cc cli/progress.cc cli/read_subject.cc)
 target_link_libraries(quantscope-calibrate PRIVATE
-  quantscope_command quantscope::calibrate quantscope::ops indicators::indicators)
+  quantscope_command quantscope::calibrate indicators::indicators)
 install(TARGETS quantscope-calibrate DESTINATION bin)
+
+if(TARGET quantscope::onnx)
+  quantscope_library(calibrate_onnx onnx_subject.cc)
+  target_compile_definitions(quantscope_calibrate_onnx INTERFACE QUANTSCOPE_ONNX)
+  target_link_libraries(quantscope_calibrate_onnx PUBLIC quantscope::calibrate quantscope::onnx)
+  target_link_libraries(quantscope-calibrate PRIVATE quantscope::calibrate_onnx)
+endif()
+
+if(TARGET quantscope::convert_caffe2)
+  quantscope_library(calibrate_caffe2 caffe2_gatherer.cc caffe2_subject.cc)
+  set_target_properties(quantscope_calibrate_caffe2 PROPERTIES UNITY_BUILD ON)
+  target_compile_definitions(quantscope_calibrate_caffe2 INTERFACE QUANTSCOPE_CAFFE2)
+  target_link_libraries(quantscope_calibrate_caffe2
+    PUBLIC quantscope::calibrate quantscope::convert_caffe2)
+  target_link_libraries(quantscope-calibrate PRIVATE quantscope::calibrate_caffe2 quantscope::ops)
+endif()
+
+if(TARGET quantscope::translate)
+  target_compile_definitions(quantscope_calibrate_caffe2 PRIVATE QUANTSCOPE_TRANSLATE)
+  target_link_libraries(quantscope_calibrate_caffe2
+    PRIVATE quantscope::calibrate_onnx quantscope::translate)
+endif()

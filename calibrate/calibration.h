@@ -3,11 +3,10 @@
 
 #include <filesystem>
 #include <optional>
+#include <vector>
 
-#include "calibrate/batch.h"
-#include "calibrate/int8/convert.h"
-#include "calibrate/model.h"
 #include "calibrate/shard.h"
+#include "calibrate/subject.h"
 #include "quant/choose.h"
 #include "quant/dump.h"
 
@@ -18,18 +17,20 @@ struct CalibrationOptions {
   ChooseOptions choose;                             // For qparams.txt.
   std::optional<Int8Options> int8 = Int8Options();  // Unset leaves out the int8 net.
   std::optional<Shard> shard;        // Gathers only this share, and writes only its histograms.
-  std::filesystem::path histograms;  // A dump of this net, to use in place of observing.
+  std::filesystem::path histograms;  // A dump of this net, to take the ranges from.
+  std::vector<std::filesystem::path> net_files;  // Where the net came from. They are never removed.
 };
 
 struct Calibration {
   Dump histograms;
   int64_t samples = 0;
-  std::optional<Int8Conversion> int8;
-  std::string report;  // HTML.
+  std::optional<ConversionSummary> summary;
+  convert::Files nets;  // The int8 net, after the float one if that was translated.
+  std::string report;   // HTML.
 };
 
 // Throws Error. The histograms are saved before the conversion starts, so they outlast its failure.
-Calibration Calibrate(const Model& model, const BatchSource& batches,
+Calibration Calibrate(const Subject& subject, const BatchSource& batches,
                       const CalibrationOptions& options);
 
 }  // namespace quantscope

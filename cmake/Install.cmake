@@ -4,14 +4,14 @@ include(CMakePackageConfigHelpers)
 # quantscope::quantscope stands for all that was built.
 add_library(quantscope_all INTERFACE)
 set_target_properties(quantscope_all PROPERTIES EXPORT_NAME quantscope)
-foreach(part IN ITEMS quant report observers calibrate ops)
+foreach(part IN ITEMS quant report observers calibrate calibrate_caffe2 ops)
   if(TARGET quantscope_${part})
     target_link_libraries(quantscope_all INTERFACE quantscope_${part})
   endif()
 endforeach()
 install(TARGETS quantscope_all EXPORT quantscope)
 
-install(DIRECTORY quant observers ops calibrate DESTINATION include/quantscope
+install(DIRECTORY quant observers ops convert calibrate DESTINATION include/quantscope
         FILES_MATCHING PATTERN *.h PATTERN cli EXCLUDE)
 
 set(package_dir lib/cmake/quantscope)

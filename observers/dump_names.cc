@@ -9,6 +9,7 @@
 #include <random>
 
 #include "observers/net_layout.h"
+#include "quant/stable_hash.h"
 
 namespace quantscope {
 namespace {

@@ -6,6 +6,8 @@
 #include <map>
 #include <set>
 
+#include "quant/stable_hash.h"
+
 namespace quantscope {
 namespace {
 
@@ -83,12 +85,6 @@ std::string Fingerprint(const caffe2::NetDef& net) {
   std::string bytes;
   AppendIdentity(net, bytes);
   return StableHash(bytes);
-}
-
-std::string StableHash(std::string_view bytes) {
-  uint64_t hash = 0xCBF29CE484222325;  // FNV-1a.
-  for (const unsigned char byte : bytes) hash = (hash ^ byte) * 0x100000001B3;
-  return fmt::format("{:016x}", hash);
 }
 
 int CountOperators(const caffe2::NetDef& net) {

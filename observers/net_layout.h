@@ -29,9 +29,6 @@ Dump BlankDump(const caffe2::NetDef& net, const ObserverOptions& options);
 // Depends on the operators' types, blobs and arguments, and not on names, engines or devices.
 std::string Fingerprint(const caffe2::NetDef& net);
 
-// Sixteen hex digits that are the same in every process and release.
-std::string StableHash(std::string_view bytes);
-
 // Subnets included.
 int CountOperators(const caffe2::NetDef& net);
 

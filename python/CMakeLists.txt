@@ -15,15 +15,22 @@ quantscope_extension(_core bind_dump.cc bind_histogram.cc core_module.cc)
 target_compile_definitions(_core PRIVATE QUANTSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE quantscope::report)
 
+if(TARGET quantscope::calibrate)
+  quantscope_extension(_calibration calibration_module.cc)
+  target_compile_options(_calibration PRIVATE -O1)
+  target_link_libraries(_calibration PRIVATE
+    quantscope::calibrate $<TARGET_NAME_IF_EXISTS:quantscope::calibrate_onnx>)
+endif()
+
 if(TARGET quantscope::caffe2)
-  quantscope_extension(_caffe2 bind_calibration.cc bind_observers.cc caffe2_module.cc)
+  quantscope_extension(_caffe2 bind_observers.cc bind_subject.cc caffe2_module.cc)
   # Caffe2's include folder holds an old pybind11, and would come before a system folder.
   set(own_includes ${CMAKE_CURRENT_BINARY_DIR}/include)
   file(MAKE_DIRECTORY ${own_includes})
   file(CREATE_LINK ${pybind11_INCLUDE_DIR}/pybind11 ${own_includes}/pybind11 SYMBOLIC)
   target_include_directories(_caffe2 SYSTEM BEFORE PRIVATE ${own_includes})
   target_compile_options(_caffe2 PRIVATE -O1)
-  target_link_libraries(_caffe2 PRIVATE quantscope::calibrate)
+  target_link_libraries(_caffe2 PRIVATE quantscope::calibrate_caffe2)
 endif()
 
 if(TARGET quantscope::translate)

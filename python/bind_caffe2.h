@@ -15,7 +15,7 @@ inline caffe2::NetDef ParseNet(const std::string& bytes) {
 }
 
 void BindObservers(pybind11::module_& module);
-void BindCalibration(pybind11::module_& module);
+void BindSubject(pybind11::module_& module);
 void BindTranslate(pybind11::module_& module);
 
 }  // namespace quantscope

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <pybind11/stl/filesystem.h>
 
-#include "calibrate/report.h"
+#include "calibrate/report/report.h"
 #include "python/bind.h"
 #include "python/choose_arguments.h"
 #include "quant/dump_file.h"

@@ -5,7 +5,7 @@
 PYBIND11_MODULE(_caffe2, module) {
   pybind11::module_::import("quantscope._core");  // For its classes and its Error.
   quantscope::BindObservers(module);
-  quantscope::BindCalibration(module);
+  quantscope::BindSubject(module);
 #ifdef QUANTSCOPE_TRANSLATE
   quantscope::BindTranslate(module);
 #endif

@@ -30,8 +30,16 @@ class ErrorModel {
     return bound;
   }
 
-  // Hands levels to the negative side for as long as they gain more there.
+  // Hands levels to the negative side for as long as they gain more there. Levels that neither side
+  // needs are room for new values, and are shared out in proportion to how far the sides reach.
   int32_t BestZeroPoint(double scale, int32_t levels) const {
+    const double below = values_.side(kNegative).max() / scale;
+    const double above = values_.side(kPositive).max() / scale;
+    if (std::ceil(below) + std::ceil(above) < levels) {
+      const double share = std::round(levels * below / (below + above));
+      return static_cast<int32_t>(std::clamp(share, std::ceil(below), levels - std::ceil(above)));
+    }
+    if (above == 0) return levels;
     const auto negative_gains_more = [&](int32_t taken) {
       return Gain(values_.side(kNegative), scale, taken + 1) >
              Gain(values_.side(kPositive), scale, levels - taken);

@@ -3,25 +3,29 @@
 #include <gflags/gflags.h>
 
 #include <cstdio>
+#include <ranges>
 
-#include "caffe2/core/logging.h"
-#include "caffe2/utils/string_utils.h"
 #include "calibrate/calibration.h"
 #include "calibrate/cli/command.h"
 #include "calibrate/cli/progress.h"
-#include "calibrate/report.h"
-#include "calibrate/runner.h"
-#include "calibrate/sample_files.h"
+#include "calibrate/cli/read_subject.h"
+#include "calibrate/report/report.h"
+#include "calibrate/samples/batch_size.h"
+#include "calibrate/samples/sample_files.h"
 #include "quant/fail.h"
 
-DEFINE_string(init_net, "", "The net that fills the weights");
-DEFINE_string(predict_net, "", "The float net");
+DEFINE_string(model, "", "The float ONNX model");
+DEFINE_string(init_net, "", "For Caffe2: the net that fills the weights");
+DEFINE_string(predict_net, "", "For Caffe2: the float net");
+DEFINE_string(target, "",
+              "caffe2 or onnx: the runtime for the int8 net; by default the float net's");
 DEFINE_string(data, "", "Samples: .npz or .npy files, or folders of them, separated by commas");
 DEFINE_string(output_dir, "", "The folder for the results");
 DEFINE_int32(batch_size, 0, "Samples per run; by default it follows their size");
 DEFINE_string(shard, "", "I/N or auto: observes every Nth batch and writes only its histograms");
-DEFINE_string(histograms, "", "A dump of this net, used in place of observing the data");
+DEFINE_string(histograms, "", "A dump of this net, which sets the ranges");
 DEFINE_bool(int8, true, "Builds the int8 net");
+DEFINE_double(min_sqnr, 0, "Asks for the fastest net whose outputs reach this many decibels");
 DEFINE_string(float_layers, "", "Patterns of operator names or outputs that stay float");
 DEFINE_string(ranges, "", "Ranges to use in the int8 net, as BLOB=MIN:MAX,BLOB=MIN:MAX");
 DEFINE_bool(vnni_only, false, "Uses all 8 weight bits, which saturates on CPUs without VNNI");
@@ -30,14 +34,20 @@ namespace quantscope {
 namespace {
 
 std::vector<std::string> Items(const std::string& list) {
-  return caffe2::split(',', list, /*ignore_empty=*/true);
+  std::vector<std::string> items;
+  for (const auto item : std::views::split(list, ',')) {
+    if (!item.empty()) items.emplace_back(item.begin(), item.end());
+  }
+  return items;
 }
 
 Int8Options Int8OptionsFromFlags(const ChooseOptions& choose) {
   Int8Options options{.percentile = choose.percentile,
                       .vnni_only = FLAGS_vnni_only,
+                      .symmetric = choose.grid.symmetric,
                       .float_layers = Items(FLAGS_float_layers)};
   if (FlagGiven("method") || FlagGiven("percentile")) options.method = choose.method;
+  if (FlagGiven("min_sqnr")) options.min_sqnr = FLAGS_min_sqnr;
   for (const std::string& item : Items(FLAGS_ranges)) {
     const size_t equals = item.rfind('=');
     const std::string range = equals == std::string::npos ? "" : item.substr(equals + 1);
@@ -51,12 +61,26 @@ Int8Options Int8OptionsFromFlags(const ChooseOptions& choose) {
   return options;
 }
 
-Calibration CalibrateOnFiles(const Model& model, const CalibrationOptions& options,
-                             int64_t batch_size) {
+std::unique_ptr<Subject> SubjectFromFlags() {
+  if (FLAGS_model.empty() == (FLAGS_init_net.empty() && FLAGS_predict_net.empty())) {
+    Fail("give either --model, or --init_net and --predict_net; see --help");
+  }
+  if (FLAGS_model.empty()) {
+    return ReadCaffe2Subject(RequiredFlag("init_net"), RequiredFlag("predict_net"),
+                             FLAGS_target.empty() ? "caffe2" : FLAGS_target);
+  }
+  if (!FLAGS_target.empty() && FLAGS_target != "onnx")
+    Fail("--target is {}; with --model, only onnx is allowed", FLAGS_target);
+  return ReadOnnxSubject(FLAGS_model);
+}
+
+Calibration CalibrateOnFiles(const Subject& subject, const CalibrationOptions& options) {
   const std::string data = RequiredFlag("data");
   const std::vector<std::string> names =
       std::filesystem::exists(data) ? std::vector{data} : Items(data);
-  SampleFiles files({names.begin(), names.end()}, model, batch_size);
+  const std::vector<std::filesystem::path> paths(names.begin(), names.end());
+  SampleFiles files(paths, subject,
+                    FlagGiven("batch_size") ? FLAGS_batch_size : ChooseBatchSize(paths, subject));
   Progress progress(files.total_samples());
   int64_t done = 0;
   const auto next = [&] {
@@ -66,15 +90,10 @@ Calibration CalibrateOnFiles(const Model& model, const CalibrationOptions& optio
     return batch;
   };
   try {
-    return Calibrate(model, next, options);
-  } catch (const BatchRejected& error) {
-    // Many nets are exported with a batch of one built in.
-    if (batch_size == 0 && files.batch_size() > 1 && !options.shard && done <= files.batch_size()) {
-      return CalibrateOnFiles(model, options, 1);
-    }
-    Fail("{}: {}", data, error.what());
-  } catch (const c10::Error& error) {
-    Fail("{}", error.msg().substr(0, error.msg().find('\n')));  // Without its backtrace.
+    return Calibrate(subject, next, options);
+  } catch (const convert::InputsRejected& error) {
+    const std::string uneven = files.DescribeUnevenArrays();
+    Fail("{}: {}", uneven.empty() ? data : uneven, error.what());
   }
 }
 
@@ -85,14 +104,14 @@ void RunCalibration(const std::vector<std::string>& operands) {
   }
   CalibrationOptions options{.output_dir = RequiredFlag("output_dir"),
                              .choose = ChooseOptionsFromFlags(),
-                             .histograms = FLAGS_histograms};
+                             .histograms = FLAGS_histograms,
+                             .net_files = {FLAGS_model, FLAGS_init_net, FLAGS_predict_net}};
   options.int8 = FLAGS_int8 ? std::optional(Int8OptionsFromFlags(options.choose)) : std::nullopt;
   if (!FLAGS_shard.empty()) options.shard = Shard::Parse(FLAGS_shard);
-  const Model model{ReadNet(RequiredFlag("init_net")), ReadNet(RequiredFlag("predict_net"))};
 
-  const Calibration result = CalibrateOnFiles(model, options, FLAGS_batch_size);
+  const Calibration result = CalibrateOnFiles(*SubjectFromFlags(), options);
   Print(fmt::format("{} tensors, {} samples\n", result.histograms.tensors.size(), result.samples));
-  if (result.int8) Print(FormatSummary(result.int8->summary));
+  if (result.summary) Print(FormatSummary(*result.summary));
   const std::string last = options.shard ? options.shard->FileName() : "report.html";
   Print(fmt::format("See {}\n", (options.output_dir / last).string()));
 }
@@ -101,15 +120,17 @@ void RunCalibration(const std::vector<std::string>& operands) {
 }  // namespace quantscope
 
 int main(int argc, char** argv) {
-  FLAGS_caffe2_log_level = 3;  // We put its errors in our own words.
   return quantscope::Run(
-      {"calibrate --init_net=FILE --predict_net=FILE --data=FILE --output_dir=DIR [FLAGS]",
-       "Runs the samples through the float net, and writes histograms.json, histograms.txt,\n"
-       "qparams.txt, int8_init_net.pb, int8_predict_net.pb and report.html.\n"
-       "--bits, --symmetric and --power_of_two shape qparams.txt. Unless --method is given, the\n"
-       "int8 net takes the method that serves it best.",
-       {"init_net", "predict_net", "data", "output_dir", "batch_size", "shard", "histograms",
-        "int8", "float_layers", "ranges", "vnni_only"},
+      {"calibrate --model=FILE --data=FILE --output_dir=DIR [FLAGS]\n"
+       "       quantscope calibrate --init_net=FILE --predict_net=FILE --data=FILE "
+       "--output_dir=DIR [FLAGS]",
+       "Runs the samples through the float net. Writes histograms.json, histograms.txt, "
+       "qparams.txt,\n"
+       "report.html and the int8 net: int8.onnx, or int8_init_net.pb and int8_predict_net.pb.\n"
+       "--bits, --symmetric and --power_of_two shape qparams.txt, and --symmetric int8.onnx too.\n"
+       "Unless --method is given, the int8 net takes the method that serves it best.",
+       {"model", "init_net", "predict_net", "target", "data", "output_dir", "batch_size", "shard",
+        "histograms", "int8", "min_sqnr", "float_layers", "ranges", "vnni_only"},
        true,
        quantscope::RunCalibration},
       argc, argv);

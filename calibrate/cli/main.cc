@@ -1,5 +1,5 @@
-// The `quantscope` command. Only `calibrate` needs Caffe2, so it is a program of its own and the
-// other subcommands start without loading it.
+// The `quantscope` command. Only `calibrate` needs a runtime, so it is a program of its own and the
+// other subcommands start without loading one.
 
 #include <gflags/gflags.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include <set>
 
 #include "calibrate/cli/command.h"
-#include "calibrate/report.h"
+#include "calibrate/report/report.h"
 #include "quant/dump_file.h"
 #include "quant/fail.h"
 #include "quant/file.h"
@@ -108,7 +108,7 @@ int Main(int argc, char** argv) {
     const fs::path program =
         fs::read_symlink("/proc/self/exe").replace_filename("quantscope-calibrate");
     execv(program.c_str(), argv + 1);
-    LogError("calibrate needs Caffe2 (pytorch 1.10), and this copy was built without it");
+    LogError("calibrate needs Caffe2 (pytorch 1.10) or ONNX Runtime, and this copy has neither");
   } else {
     LogError(
         fmt::format("{}; the commands are calibrate, qparams, merge and report",

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 #include <string_view>
 
 namespace quantscope {
@@ -13,14 +13,20 @@ std::string_view BytesOf(const Tensor& tensor) { return {tensor.data<char>(), te
 
 }  // namespace
 
-int64_t SampleCount(const Batch& batch) {
-  std::optional<int64_t> count;
-  for (const auto& [name, tensor] : batch) {
-    if (tensor.rank() == 0 || tensor.dims()[0] == 1) continue;
-    const int64_t rows = tensor.dims()[0];
-    if (!count || *count == 0 || (rows > 0 && rows < *count)) count = rows;
+int64_t SampleCount(std::span<const int64_t> first_axes) {
+  int64_t count = 1;
+  for (const int64_t rows : first_axes) {
+    if (rows != 1 && (count <= 1 || (rows > 0 && rows < count))) count = rows;
   }
-  return count.value_or(1);
+  return count;
+}
+
+int64_t SampleCount(const Batch& batch) {
+  Dims first_axes;
+  for (const auto& [name, tensor] : batch) {
+    if (tensor.rank() > 0) first_axes.push_back(tensor.dims()[0]);
+  }
+  return SampleCount(first_axes);
 }
 
 int64_t SampleCount(std::span<const Batch> batches) {
@@ -69,6 +75,16 @@ Batch Join(std::span<const Batch> batches) {
     for (const Batch& batch : batches) next = std::ranges::copy(BytesOf(batch.at(name)), next).out;
   }
   return joined;
+}
+
+Batch WithFiniteValues(Batch batch) {
+  const auto is_bad = [](float value) { return !std::isfinite(value); };
+  for (auto& [name, tensor] : batch) {
+    if (!tensor.is_float() || std::ranges::none_of(tensor.floats(), is_bad)) continue;
+    tensor = tensor.Clone();
+    std::ranges::replace_if(tensor.floats(), is_bad, 0.0F);
+  }
+  return batch;
 }
 
 uint64_t ContentHash(const Batch& batch) {

@@ -19,6 +19,7 @@ using BatchSource = std::function<std::optional<Batch>()>;
 
 // The length of the inputs' first axes. Where they differ, it is the shortest above 1: a longer one
 // lists several items for each sample, and a single entry serves them all.
+int64_t SampleCount(std::span<const int64_t> first_axes);
 int64_t SampleCount(const Batch& batch);
 int64_t SampleCount(std::span<const Batch> batches);
 
@@ -31,6 +32,9 @@ Batch SliceSamples(const Batch& batch, int64_t first, int64_t count);
 // Whether two such batches have the same types, scalars and shapes of a sample.
 bool CanJoin(const Batch& a, const Batch& b);
 Batch Join(std::span<const Batch> batches);
+
+// The batch with zeros in place of NaN and infinity.
+Batch WithFiniteValues(Batch batch);
 
 // Depends on the shapes and the elements alone.
 uint64_t ContentHash(const Batch& batch);

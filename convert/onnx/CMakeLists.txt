@@ -16,13 +16,20 @@ target_link_libraries(quantscope_onnx_format PRIVATE protobuf::libprotobuf)
 
 quantscope_library(onnx
   $<TARGET_OBJECTS:quantscope_onnx_format>
+  backend.cc
+  cost.cc
+  describe.cc
   external_data.cc
   model.cc
+  node_runtime.cc
   nodes.cc
   ort_message.cc
+  read_graph.cc
   session.cc
   tensors.cc
-  upgrade.cc)
+  upgrade.cc
+  write_model.cc
+  write_weights.cc)
 target_include_directories(quantscope_onnx SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
 target_link_libraries(quantscope_onnx
   PUBLIC quantscope::convert $<BUILD_INTERFACE:protobuf::libprotobuf>

@@ -1,16 +1,20 @@
-"""Takes the example net to int8 both ways, and compares the results with float.
+"""Takes the example net to int8 for Caffe2 and for ONNX Runtime, and compares it with float.
 
 run.py OUTPUT_FOLDER
 """
+
+from __future__ import annotations
 
 import logging
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 logging.disable(logging.WARNING)  # Caffe2 announces on import that it has no GPU.
 import quantscope  # noqa: E402
@@ -32,17 +36,32 @@ def create(init_net: Any, net: Any) -> None:
     workspace.CreateNet(net)
 
 
-def score(title: str, net: Any) -> None:
+def in_caffe2(net: Any) -> Callable[[Any], Any]:
+    def predict(images: Any) -> Any:
+        workspace.FeedBlob("image", images)
+        workspace.RunNet(net.name)
+        return workspace.FetchBlob("logits")
+
+    return predict
+
+
+def in_onnx_runtime(model: bytes | None) -> Callable[[Any], Any]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options)
+    return lambda images: session.run(None, {"image": images})[0]
+
+
+def score(title: str, predict: Callable[[Any], Any]) -> None:
     data = np.load(HERE / "evaluation.npz")
     answers, seconds = [], []
     for batch in np.split(data["image"], 20):
-        workspace.FeedBlob("image", batch)
         began = time.perf_counter()
-        workspace.RunNet(net.name)
+        logits = predict(batch)
         seconds.append(time.perf_counter() - began)
-        answers += list(workspace.FetchBlob("logits").argmax(axis=1))
+        answers += list(logits.argmax(axis=1))
     accuracy = np.mean(answers == data["label"])
-    print(f"{title:<28} accuracy {accuracy:.1%}, {1e3 * np.median(seconds):.2f} ms a batch")
+    print(f"{title:<34} accuracy {accuracy:.1%}, {1e3 * np.median(seconds):.2f} ms a batch")
 
 
 def dnnlowp_twin(net: Any) -> Any:
@@ -69,18 +88,24 @@ def main() -> None:
     workspace.GlobalInit(["caffe2", *flags])
     init_net, net = read_net(HERE / "init_net.pb"), read_net(HERE / "predict_net.pb")
     create(init_net, net)
-    score("float", net)
+    score("Caffe2, float", in_caffe2(net))
 
+    batches = np.split(np.load(HERE / "calibration.npz")["image"], 8)
+    (output / "observed.json").unlink(missing_ok=True)  # Or it would be kept under another name.
     with quantscope.observe(net, output / "observed.json"):
-        for batch in np.split(np.load(HERE / "calibration.npz")["image"], 8):
+        for batch in batches:
             workspace.FeedBlob("image", batch)
             workspace.RunNet(net.name)
     create(init_net, twin := dnnlowp_twin(net))
     dnnlowp.AddRegisterQuantizationParamsWithHistogramObserver(twin.name, output / "observed.json")
-    score("int8, registered on a twin", twin)
+    score("Caffe2, int8 registered on a twin", in_caffe2(twin))
 
     create(read_net(output / "int8_init_net.pb"), int8 := read_net(output / "int8_predict_net.pb"))
-    score("int8, from calibrate", int8)
+    score("Caffe2, int8 from calibrate", in_caffe2(int8))
+
+    result = quantscope.calibrate(init_net, net, batches, output / "onnx", target="onnx")
+    score("ONNX Runtime, float", in_onnx_runtime(result.float_model))
+    score("ONNX Runtime, int8 from calibrate", in_onnx_runtime(result.model))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Exact, fast quantization calibration for Caffe2 and PyTorch."""
+"""Exact, fast quantization calibration for ONNX, Caffe2 and PyTorch."""
 
-from quantscope._calibrate import Calibration, calibrate
+from quantscope._calibrate import Calibration, calibrate, calibrate_onnx
 from quantscope._core import (
     Dump,
     Error,
@@ -23,6 +23,7 @@ __all__ = [
     "TensorRecord",
     "__version__",
     "calibrate",
+    "calibrate_onnx",
     "from_onnx",
     "observe",
     "read_dump",

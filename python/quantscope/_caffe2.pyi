@@ -1,9 +1,9 @@
-from collections.abc import Iterator
 from os import PathLike
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from typing_extensions import TypeAlias
 
+from quantscope._calibration import Subject
 from quantscope._core import Dump, Histogram, QuantParams
 
 _Path: TypeAlias = str | PathLike[str]
@@ -42,36 +42,6 @@ class Observation:
     def last_error(self) -> str: ...
     def detach(self) -> None: ...
 
-class Int8Options:
-    def __init__(
-        self,
-        method: str | None,
-        percentile: float | None,
-        vnni_only: bool,
-        float_layers: list[str],
-        ranges: dict[str, tuple[float, float]],
-        /,
-    ) -> None: ...
-
-class CalibrationOptions:
-    def __init__(
-        self,
-        output_dir: _Path | None,
-        histograms: _Path | None,
-        shard: str | None,
-        int8: Int8Options | None,
-        /,
-    ) -> None: ...
-    def choose(
-        self,
-        method: str | None,
-        bits: int,
-        symmetric: bool,
-        *,
-        percentile: float | None,
-        power_of_two: bool,
-    ) -> None: ...
-
 def register_params(net: str, dump: _Path, is_weight: bool, qparams: str, /) -> None: ...
 def register_params_on_new_nets(dump: _Path, is_weight: bool, qparams: str, /) -> None: ...
 def with_params(net: bytes, dump: _Path, /) -> bytes: ...
@@ -91,6 +61,4 @@ def save_before_immediate_exit() -> None: ...
 def warn(message: str, /) -> None: ...
 def from_onnx(path: _Path, /) -> tuple[bytes, bytes]: ...
 def read_net(path: _Path, /) -> bytes: ...
-def calibrate(
-    init_net: bytes, predict_net: bytes, batches: Iterator[Any], options: CalibrationOptions, /
-) -> tuple[Dump, bytes, dict[str, Any]]: ...
+def subject(init_net: bytes, predict_net: bytes, target: str, /) -> Subject: ...

@@ -45,8 +45,16 @@ build_targets() {
   return "${PIPESTATUS[0]}"
 }
 
+# A wheel that is imported first, as ONNX Runtime's may be, would bring in the system's libstdc++,
+# which can be too old for the environment's libraries. Python runs this line as it starts.
+prefer_own_libstdcxx() {
+  local hook=$environment/lib/python3.9/site-packages/own_libstdcxx.pth
+  [[ -f $hook ]] || echo "import ctypes; ctypes.CDLL('$environment/lib/libstdc++.so.6')" >"$hook"
+}
+
 use_environment() {
   locked make_environment "$environment_file" "$environment"
+  prefer_own_libstdcxx
   export PATH="$environment/bin:$PATH" PYTHONNOUSERSITE=1
 }
 

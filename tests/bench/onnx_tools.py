@@ -1,130 +1,102 @@
-"""One job of onnx_models.py, in the Python that has the tool: onnx_tools.py JOB MODEL PHOTOS."""
+"""One job of onnx_models.py, in its model's folder: onnx_tools.py TOOL, or score FILE."""
 
-import contextlib
 import json
-import resource
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
-
-JOB, MODEL, PHOTOS = sys.argv[1:]
-BATCH = 5
-
-
-def batches(name):
-    images = np.load(f"{name}.npy", mmap_mode="r")
-    return (np.array(images[first : first + BATCH]) for first in range(0, len(images), BATCH))
+import onnx
+import onnxruntime
 
 
-@contextlib.contextmanager
-def measured():
-    began = time.perf_counter()
-    yield
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    Path("cost.json").write_text(json.dumps([time.perf_counter() - began, megabytes]))
+def feeds(name):
+    """One photo or ten sentences at a time."""
+    arrays = dict(np.load(f"{name}.npz"))
+    step = 1 if "x" in arrays else 10
+    starts = range(0, len(next(iter(arrays.values()))), step)
+    return [{key: array[i : i + step] for key, array in arrays.items()} for i in starts]
 
 
-def pretrained():
-    import timm
-    import torch
-
-    torch.set_grad_enabled(False)
-    return timm.create_model(MODEL, pretrained=True).eval()
-
-
-def export():
-    import timm
-    import torch
-    from PIL import Image
-
-    model = pretrained()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    files = sorted(f for f in Path(PHOTOS).iterdir() if f.suffix.lower() in (".jpg", ".jpeg"))
-    for name, chosen in (("calibration", files[::8]), ("evaluation", files[1::2])):
-        np.save(name, np.stack([transform(Image.open(f).convert("RGB")) for f in chosen]))
-    torch.onnx.export(
-        model,
-        (torch.from_numpy(next(batches("calibration"))),),
-        "float.onnx",
-        input_names=["x"],
-        output_names=["y"],
-        dynamic_axes={"x": {0: "n"}, "y": {0: "n"}},
-        dynamo=False,
-    )
-    return lambda x: model(torch.from_numpy(x)).numpy()
+def float_model():
+    """The model in an opset with per-channel scales, and whether it has attention."""
+    model = onnx.load("float.onnx")
+    if model.opset_import[0].version < 13:
+        model = onnx.version_converter.convert_version(model, 13)
+    return model, [node.op_type for node in model.graph.node].count("Softmax") > 1
 
 
-def ours():
-    import quantscope
-    from caffe2.python import workspace
-    from quantscope import from_onnx
-
-    with measured():
-        result = quantscope.calibrate(*from_onnx("float.onnx"), batches("calibration"))
-    workspace.RunNetOnce(result.init_net)
-    workspace.CreateNet(result.predict_net, input_blobs=["x"])
-
-    def predict(x):
-        workspace.FeedBlob("x", x)
-        workspace.RunNet(result.predict_net.name)
-        return workspace.FetchBlob("y")
-
-    return predict
-
-
-def onnx_runtime(method):
-    import onnxruntime
+def ort_percentile():
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
-        feeds = [{"x": x} for x in batches("calibration")]  # noqa: RUF012
+        batches = feeds("calibration")
 
         def __len__(self):
-            return len(self.feeds)
+            return len(self.batches)
 
         def set_range(self, start_index, end_index):
-            self.rest = iter(self.feeds[start_index:end_index])
+            self.rest = iter(self.batches[start_index:end_index])
 
         def get_next(self):
             return next(self.rest, None)
 
-    with measured():
-        quantization.quantize_static(
-            "float.onnx",
-            "int8.onnx",
-            Reader(),
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            calibrate_method=quantization.CalibrationMethod[method],
-            # A batch at a time. Otherwise it holds every activation of every photo.
-            extra_options={"CalibStridedMinMax": 1},
+    model, has_attention = float_model()
+    quantization.quantize_static(
+        model,
+        "ort_percentile.onnx",
+        Reader(),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        calibrate_method=quantization.CalibrationMethod.Percentile,
+        op_types_to_quantize=["Conv", "Gemm", "MatMul"] if has_attention else None,
+        extra_options={"CalibStridedMinMax": 5},  # Or it holds every activation of every sample.
+    )
+
+
+def ort_dynamic():
+    from onnxruntime import quantization
+
+    model, _ = float_model()
+    model.graph.ClearField("value_info")
+    quantization.quantize_dynamic(model, "ort_dynamic.onnx", ["Gemm", "MatMul"], per_channel=True)
+
+
+def nncf():
+    import nncf
+
+    (model, has_attention), batches = float_model(), feeds("calibration")
+    options = {"model_type": nncf.ModelType.TRANSFORMER} if has_attention else {}
+    options.update(preset=nncf.QuantizationPreset.MIXED, subset_size=len(batches))
+    onnx.save(nncf.quantize(model, nncf.Dataset(batches), **options), "nncf.onnx")
+
+
+def score(file):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    exact, rounded = (onnxruntime.InferenceSession(name, options) for name in ("float.onnx", file))
+    batches = feeds("evaluation")
+
+    def results(session):
+        """Without the padding of sentences."""
+        pairs = [(session.run(None, batch)[0], batch.get("attention_mask")) for batch in batches]
+        return np.concatenate(
+            [y if mask is None or y.ndim < 3 else y[mask > 0] for y, mask in pairs]
         )
-    session = onnxruntime.InferenceSession("int8.onnx")
-    return lambda x: session.run(None, {"x": x})[0]
+
+    if not Path("expected.npy").exists():
+        np.save("expected.npy", results(exact).astype(np.float64))
+    expected = np.load("expected.npy")
+    sqnr = 20 * np.log10(np.linalg.norm(expected) / np.linalg.norm(results(rounded) - expected))
+
+    least = {exact: np.inf, rounded: np.inf}
+    for session in [exact, exact, rounded, rounded] * 10:
+        began = time.perf_counter()
+        session.run(None, batches[0])
+        least[session] = min(least[session], time.perf_counter() - began)
+    print(json.dumps({"sqnr": sqnr, "speedup": least[exact] / least[rounded]}))
 
 
-def pytorch(variant):
-    import torch
-    from torch.ao import quantization
-    from torch.ao.quantization import quantize_fx
-
-    mapping = quantization.get_default_qconfig_mapping("x86")
-    if variant == "8bit":  # The default leaves activations 7 bits, so as not to saturate.
-        observer = quantization.HistogramObserver.with_args(reduce_range=False)
-        qconfig = quantization.QConfig(observer, quantization.default_per_channel_weight_observer)
-        mapping = quantization.QConfigMapping().set_global(qconfig)
-    model = pretrained()
-    with measured():
-        model = quantize_fx.prepare_fx(model, mapping, (torch.zeros(1, 3, 224, 224),))
-        for x in batches("calibration"):
-            model(torch.from_numpy(x))
-        model = quantize_fx.convert_fx(model)
-    return lambda x: model(torch.from_numpy(x)).numpy()
-
-
-tool, *variant = JOB.split("_")
-jobs = {"export": export, "quantscope": ours, "ort": onnx_runtime, "pytorch": pytorch}
-predict = jobs[tool](*variant)
-np.save(JOB, np.concatenate([predict(x) for x in batches("evaluation")]))
+{job.__name__: job for job in (ort_percentile, ort_dynamic, nncf, score)}[sys.argv[1]](
+    *sys.argv[2:]
+)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnxruntime
 import pytest
 import quantscope
 import torch
@@ -160,7 +161,7 @@ def test_several_inputs_and_a_built_in_batch_of_one(command, tmp_path):
         ("--data=missing.npz", "cannot read missing.npz"),
         ("--data=labelled.npz", "no input 'label'; it needs image"),
         ("--data=narrow.npy", "shape [1, 20, 28, 1]"),
-        ("--data=double.npy", "image of type double"),
+        ("--data=double.npy", "image of type float64"),
         ("--data=words.npy", "words.npy: its type"),
         ("--data=cut.npy", "claims 24 samples and holds 3"),
         ("--data=damaged.npz", "damaged.npz, array 'image'"),
@@ -241,3 +242,51 @@ def test_memory_does_not_grow_with_the_samples(tmp_path):
         ]
         peaks.append(int(subprocess.check_output(words, cwd=tmp_path).split()[-1]))
     assert peaks[1] - peaks[0] < 16 * 1024  # KB; the larger file holds 160 MB.
+
+
+def test_a_folder_never_mixes_the_results_of_two_runs(command, tmp_path):
+    calibrate = ["calibrate", *command.nets, "--data=data.npz", "--output_dir=out"]
+
+    def files():
+        return {file.name for file in (tmp_path / "out").iterdir()}
+
+    histograms = {"histograms.json", "histograms.txt", "qparams.txt"}
+    command(*calibrate)
+    command(*calibrate, "--target=onnx")
+    assert files() == {*histograms, "float.onnx", "int8.onnx", "report.html"}
+    command(*calibrate, "--noint8")
+    assert files() == {*histograms, "report.html"}
+    command(*calibrate)
+    assert "broken" in command.error(*calibrate, "--ranges=conv2=0:1e6")
+    assert files() == histograms
+
+    exact = (tmp_path / "out" / "histograms.json").read_bytes()
+    command(*calibrate, "--histograms=out/histograms.txt")
+    assert (tmp_path / "out" / "histograms.json").read_bytes() == exact
+
+
+def test_a_caffe2_net_goes_to_onnx_runtime(command, example, images, tmp_path):
+    calibrate = ["calibrate", *command.nets, "--data=data.npz", "--batch_size=8"]
+    command(*calibrate, "--target=onnx", "--output_dir=onnx")
+    dump = (tmp_path / "onnx" / "histograms.json").read_bytes()
+    assert dump == command.gather("data.npz", "--batch_size=8")
+    command(*calibrate, "--target=onnx", "--output_dir=again", "--histograms=out/histograms.json")
+
+    workspace.ResetWorkspace()
+    workspace.RunNetOnce(read_net(example / "init_net.pb"))
+    workspace.FeedBlob("image", images)
+    workspace.RunNetOnce(read_net(example / "predict_net.pb"))
+    expected = workspace.FetchBlob("logits")
+    for file, most in (("onnx/float", 1e-5), ("onnx/int8", 0.02), ("again/int8", 0.02)):
+        session = onnxruntime.InferenceSession(str(tmp_path / f"{file}.onnx"))
+        error = session.run(None, {"image": images})[0] - expected
+        assert np.linalg.norm(error) < most * np.linalg.norm(expected)
+
+
+def test_one_error_lists_what_cannot_go_to_onnx(command, tmp_path):
+    ops = core.CreateOperator("Cbrt", "image", "a"), core.CreateOperator("Logit", "a", "b")
+    message = command.error(
+        "calibrate", *write_nets(tmp_path, *ops), "--data=data.npz", "--target=onnx"
+    )
+    assert "Cbrt" in message
+    assert "Logit" in message

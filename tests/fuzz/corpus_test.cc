@@ -49,7 +49,7 @@ TEST(Npy, ClaimsPastTheLimitsAreRefused) {
   EXPECT_ERROR(with_shape("1, 4294967296, 4294967296"), "larger than the limit");
   EXPECT_ERROR(with_shape("9223372036854775807,"), "it is cut off");
   EXPECT_ERROR(with_shape("-1,"), "no valid shape");
-  EXPECT_ERROR(with_shape(""), "scalar");
+  EXPECT_ERROR(with_shape(""), "it is cut off");
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "calibrate/npy.h"
+#include "calibrate/samples/npy.h"
 #include "quant/dump_file.h"
 #include "quant/error.h"
 #include "quant/json_format.h"

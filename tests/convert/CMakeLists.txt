@@ -1,0 +1,12 @@
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+add_subdirectory(passes)
+if(TARGET quantscope::convert_caffe2)
+  add_subdirectory(caffe2)
+endif()
+if(TARGET quantscope::onnx)
+  add_subdirectory(onnx)
+endif()
+if(TARGET quantscope::translate)
+  add_subdirectory(translate)
+endif()
