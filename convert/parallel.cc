@@ -25,8 +25,9 @@ InterruptCheck::InterruptCheck(std::function<void()> check)
 InterruptCheck::~InterruptCheck() { innermost_check = outer_; }
 
 void InterruptCheck::Poll() {
+  if (innermost_check == nullptr) return;
   const auto now = std::chrono::steady_clock::now();
-  if (innermost_check == nullptr || now < innermost_check->due_) return;
+  if (now < innermost_check->due_) return;
   innermost_check->due_ = now + std::chrono::milliseconds(50);  // A check may wait for a lock.
   innermost_check->check_();
 }

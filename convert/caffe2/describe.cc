@@ -126,9 +126,8 @@ class Describer {
     node_.kind = Kind::kReshape;
     if (type_ == "Reshape") {
       node_.shape = caffe2::ArgumentHelper(op_).GetRepeatedArgument<int64_t>("shape");
-      for (int64_t i = 0;
-           node_.inputs.size() == 2 && operand(1).is_constant && i < operand(1).size(); ++i) {
-        node_.shape.push_back(static_cast<int64_t>(constant(1).At(i)));
+      if (node_.inputs.size() == 2 && operand(1).is_constant) {
+        std::ranges::copy(ToIntegers(constant(1)), std::back_inserter(node_.shape));
       }
       return;
     }

@@ -66,6 +66,10 @@ Array SumSquaresByChannel(const Tensor& tensor, int axis) {
   return SumTerms(tensor, axis, [](const auto& run) { return run.square(); });
 }
 
+Array CountNonZeroByChannel(const Tensor& tensor, int axis) {
+  return SumTerms(tensor, axis, [](const auto& run) { return (run != 0).template cast<float>(); });
+}
+
 void CoverChannels(const Tensor& tensor, int axis, Array& lows, Array& highs) {
   Cover(tensor.data<float>(), AroundAxis(tensor.dims(), axis), lows.data(), highs.data());
 }

@@ -19,6 +19,7 @@ struct AroundAxis {
 
 Array SumByChannel(const Tensor& tensor, int axis);
 Array SumSquaresByChannel(const Tensor& tensor, int axis);
+Array CountNonZeroByChannel(const Tensor& tensor, int axis);
 
 // Lowers `lows` and raises `highs` to cover each channel. NaN is passed over.
 void CoverChannels(const Tensor& tensor, int axis, Array& lows, Array& highs);

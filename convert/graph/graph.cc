@@ -56,6 +56,11 @@ bool WritesInt8(const Graph& graph, const Uses& uses, const Node& node) {
                              [&](int reader) { return graph.nodes[reader].int8(); });
 }
 
+bool IsWrittenInInt8(const Graph& graph, const Uses& uses, ValueId value) {
+  const int producer = uses.producer(value);
+  return producer != kNone && WritesInt8(graph, uses, graph.nodes[producer]);
+}
+
 std::vector<bool> QuantizedValues(const Graph& graph, const Uses& uses) {
   std::vector<bool> quantized(graph.values.size());
   for (const Node& node : graph.nodes) {

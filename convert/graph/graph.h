@@ -150,6 +150,9 @@ struct Node {
   bool has_levels() const {
     return precision != Precision::kFloat && (has_matrix() || kind == Kind::kLookup);
   }
+  bool is_depthwise() const {
+    return kind == Kind::kConv && window.groups == rows() && columns() == window.taps();
+  }
   bool is_pool() const { return kind == Kind::kMaxPool || kind == Kind::kAveragePool; }
   bool is_arithmetic() const { return kind >= Kind::kAdd && kind <= Kind::kDiv; }
   bool is_elementwise() const { return is_arithmetic() || kind == Kind::kElementwise; }
@@ -217,6 +220,8 @@ class Uses {
 // Whether the node is int8 and hands on a rounded result.
 bool WritesInt8(const Graph& graph, const Uses& uses, const Node& node);
 
+// Whether such a node writes the value.
+bool IsWrittenInInt8(const Graph& graph, const Uses& uses, ValueId value);
 // For each value, whether the net holds it in int8.
 std::vector<bool> QuantizedValues(const Graph& graph, const Uses& uses);
 

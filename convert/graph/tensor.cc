@@ -12,9 +12,6 @@
 namespace quantscope {
 namespace {
 
-// Vectorised sums round differently at different alignments, so every tensor has the same one.
-constexpr std::align_val_t kAlignment{64};
-
 size_t ElementBytes(DataType type) {
   const std::optional<ElementType> element = ToElementType(type);
   return element ? SizeOf(*element) : 0;
@@ -53,8 +50,8 @@ std::string_view NameOf(DataType type) {
 }
 
 Tensor::Tensor(DataType type, Dims dims) : type_(type), dims_(std::move(dims)) {
-  data_.reset(::operator new(bytes(), kAlignment),
-              [](void* memory) { ::operator delete(memory, kAlignment); });
+  data_.reset(::operator new(bytes(), std::align_val_t{kAlignment}),
+              [](void* memory) { ::operator delete(memory, std::align_val_t{kAlignment}); });
 }
 
 Tensor::Tensor(DataType type, Dims dims, std::shared_ptr<void> data)
@@ -146,6 +143,20 @@ Tensor Tensor::WithAxisMoved(int from, int to) const {
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, from);
   return Permuted(order);
+}
+
+Tensor Scaled(const Tensor& tensor, float factor) {
+  if (!tensor.defined() || factor == 1) return tensor;
+  Tensor scaled = tensor.Clone();
+  for (float& element : scaled.floats()) element *= factor;
+  return scaled;
+}
+
+Dims ToIntegers(const Tensor& tensor) {
+  Dims numbers(tensor.defined() ? tensor.size() : 0);
+  for (size_t index = 0; index < numbers.size(); ++index)
+    numbers[index] = static_cast<int64_t>(tensor.At(index));
+  return numbers;
 }
 
 std::string Describe(const Tensor& tensor) {

@@ -51,6 +51,9 @@ class Tensor {
   // On memory that `data` keeps alive. An opaque tensor points to the runtime's own object.
   Tensor(DataType type, Dims dims, std::shared_ptr<void> data);
 
+  // Vectorised sums round differently at different alignments, so every tensor has the same one.
+  static constexpr size_t kAlignment = 64;
+
   static Tensor Zeros(Dims dims);  // Of float32.
   static Tensor CopyOf(DataType type, Dims dims, const void* elements);
 
@@ -86,6 +89,11 @@ class Tensor {
   Dims dims_;
   std::shared_ptr<void> data_;
 };
+
+// The float tensor times a number. An undefined one stays so.
+Tensor Scaled(const Tensor& tensor, float factor);
+// The elements as whole numbers, for a tensor that holds a shape or axes. None if it is undefined.
+Dims ToIntegers(const Tensor& tensor);
 
 // Such as "float32 [8, 3]", for messages.
 std::string Describe(const Tensor& tensor);

@@ -23,6 +23,8 @@ struct WeightRule {
   // there is no such limit.
   int pair_limit = 0;
   std::vector<int64_t> partners;
+
+  int largest_level() const { return (1 << (bits - 1)) - 1; }
 };
 
 // For an engine that adds neighbouring products of an 8-bit input and a level in 16 bits, as x86

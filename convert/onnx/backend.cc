@@ -89,9 +89,7 @@ class QdqTarget : public Target {
   std::vector<WeightRule> WeightRulesFor(const Graph& graph, const Node& node) const override {
     WeightRule rule;
     // The depthwise kernel widens its operands before it multiplies them.
-    const bool depthwise = node.kind == Kind::kConv && node.window.groups == node.rows() &&
-                           node.columns() == node.window.taps();
-    if (!vnni_only_ && !depthwise)
+    if (!vnni_only_ && !node.is_depthwise())
       LimitNeighbours(ArrangedColumns(graph, node, node.kind == Kind::kConv), rule);
     return {rule};
   }

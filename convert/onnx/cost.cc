@@ -68,10 +68,8 @@ void EstimateProduct(const Graph& graph, const Node& node, const Processor& proc
     kernels = node.kind == Kind::kFC ? &processor.fc : &processor.conv;
   }
   if (node.kind == Kind::kConv && node.columns() < kLeastWideChannels * node.window.taps()) {
-    const bool depthwise =
-        node.window.groups == node.rows() && node.columns() == node.window.taps();
-    kernels = depthwise ? &processor.depthwise : &processor.thin_conv;
-    if (!depthwise) inputs = products * node.window.groups / node.rows();
+    kernels = node.is_depthwise() ? &processor.depthwise : &processor.thin_conv;
+    if (!node.is_depthwise()) inputs = products * node.window.groups / node.rows();
   }
   const auto time = [&](const Kernel& kernel, int weight_bytes) {
     return kernel.call + std::max(kernel.product * products, kWeightByte * weight_bytes * weights) +

@@ -35,13 +35,6 @@ std::optional<Window> ReadWindow(const NodeProto& node, std::vector<int> kernel)
   return window;
 }
 
-Tensor Scaled(const Tensor& tensor, float factor) {
-  if (!tensor.defined() || factor == 1) return tensor;
-  Tensor scaled = tensor.Clone();
-  for (float& element : scaled.floats()) element *= factor;
-  return scaled;
-}
-
 class Describer {
  public:
   Describer(const Graph& graph, const Uses& uses, const NodeProto& proto, Node& node)
@@ -77,13 +70,7 @@ class Describer {
     return operand(position - skipped).contents;
   }
 
-  Dims integers(int position) const {
-    const Tensor tensor = constant(position);
-    Dims numbers(tensor.defined() ? tensor.size() : 0);
-    for (size_t index = 0; index < numbers.size(); ++index)
-      numbers[index] = static_cast<int64_t>(tensor.At(index));
-    return numbers;
-  }
+  Dims integers(int position) const { return ToIntegers(constant(position)); }
 
   bool IsIdleDropout() const {
     return Is({"Dropout"}) && (!HasInput(proto_, 2) || integers(2) == Dims{0}) &&

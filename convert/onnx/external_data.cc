@@ -17,9 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Tensor promises this alignment.
-constexpr uintptr_t kTensorAlignment = 64;
-
 std::optional<std::string> Entry(const TensorProto& tensor, std::string_view key) {
   for (const StringStringEntryProto& entry : tensor.external_data()) {
     if (entry.key() == key) return entry.value();
@@ -62,7 +59,7 @@ Tensor ExternalData::Read(const TensorProto& tensor) {
   const Bytes bytes = Find(tensor);
   const Tensor mapped(FromOnnxType(tensor.data_type()),
                       Dims(tensor.dims().begin(), tensor.dims().end()), bytes.data);
-  const bool aligned = reinterpret_cast<uintptr_t>(mapped.data()) % kTensorAlignment == 0;
+  const bool aligned = reinterpret_cast<uintptr_t>(mapped.data()) % Tensor::kAlignment == 0;
   return aligned ? mapped : mapped.Clone();
 }
 

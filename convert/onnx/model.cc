@@ -8,9 +8,6 @@
 namespace quantscope::convert::onnx {
 namespace {
 
-// Before this version of the format, every initializer had to be an input too.
-constexpr int kFirstVersionWithConstants = 4;
-
 Model Parse(std::string_view bytes, std::string source) {
   Model model{.source = std::move(source), .file_bytes = bytes.size()};
   if (bytes.size() > kLargestProto ||

@@ -18,6 +18,8 @@ namespace quantscope::convert::onnx {
 
 // Protobuf cannot hold a larger message.
 inline constexpr size_t kLargestProto = INT_MAX;
+// Before this version of the format, every initializer had to be an input too.
+inline constexpr int64_t kFirstVersionWithConstants = 4;
 
 // No initializer of the main graph is listed among its inputs, so weights may be added and dropped
 // freely. An input that had a default value has become a constant.

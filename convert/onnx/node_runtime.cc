@@ -81,8 +81,7 @@ void NodeRuntime::Prepare(NodeProto node, std::span<const Tensor> inputs,
 
   std::unique_ptr<Session>& session = sessions_[graph.SerializeAsString()];
   if (!session) {
-    constexpr int64_t kFirstWithPlainInitializers = 4;
-    single.proto.set_ir_version(std::max(model_->proto.ir_version(), kFirstWithPlainInitializers));
+    single.proto.set_ir_version(std::max(model_->proto.ir_version(), kFirstVersionWithConstants));
     *single.proto.mutable_opset_import() = model_->proto.opset_import();
     *single.proto.mutable_functions() = model_->proto.functions();
     session = std::make_unique<Session>(single, /*optimize=*/false);

@@ -11,11 +11,6 @@ namespace {
 using NameSet = std::unordered_set<std::string>;
 using TensorVisitor = std::function<void(TensorProto&)>;
 
-template <typename Message, typename Predicate>
-void EraseIf(google::protobuf::RepeatedPtrField<Message>& list, Predicate unwanted) {
-  list.erase(std::remove_if(list.begin(), list.end(), unwanted), list.end());
-}
-
 NameSet InitializerNames(const GraphProto& graph) {
   NameSet names;
   for (const TensorProto& tensor : graph.initializer()) names.insert(tensor.name());
@@ -161,6 +156,12 @@ Model MakeModel(int opset) {
 }
 
 bool IsStandardDomain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+bool IsRandom(const NodeProto& node) {
+  const std::string& type = node.op_type();
+  return type.starts_with("Random") || type == "Bernoulli" || type == "Multinomial" ||
+         type == "Dropout";
+}
 
 std::optional<Tensor> ConstantValue(const NodeProto& node) {
   if (!IsStandard(node) || node.op_type() != "Constant" || node.attribute_size() != 1) return {};

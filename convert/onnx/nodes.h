@@ -1,6 +1,7 @@
 // Reading, making and walking ONNX's nodes.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <functional>
 #include <initializer_list>
@@ -48,6 +49,8 @@ Model MakeModel(int opset);
 bool IsStandardDomain(std::string_view domain);
 inline bool IsStandard(const NodeProto& node) { return IsStandardDomain(node.domain()); }
 
+// Whether it may give other results each time.
+bool IsRandom(const NodeProto& node);
 // Whether the optional input at this position is given.
 inline bool HasInput(const NodeProto& node, int index) {
   return index < node.input_size() && !node.input(index).empty();
@@ -67,6 +70,11 @@ std::unordered_set<std::string> NamesRead(const GraphProto& graph);
 
 // Visits every initializer and tensor attribute, in subgraphs and functions too.
 void ForEachTensor(ModelProto& model, const std::function<void(TensorProto&)>& visit);
+
+template <typename Message, typename Predicate>
+void EraseIf(google::protobuf::RepeatedPtrField<Message>& list, Predicate unwanted) {
+  list.erase(std::remove_if(list.begin(), list.end(), unwanted), list.end());
+}
 
 void DropInitializersFromInputs(GraphProto& graph);
 

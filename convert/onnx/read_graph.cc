@@ -12,9 +12,7 @@ namespace quantscope::convert::onnx {
 namespace {
 
 bool IsPure(const NodeProto& node) {
-  const std::string& type = node.op_type();
-  return IsStandard(node) && Subgraphs(node).empty() && !type.starts_with("Random") &&
-         type != "Bernoulli" && type != "Multinomial" && type != "Dropout";
+  return IsStandard(node) && Subgraphs(node).empty() && !IsRandom(node);
 }
 
 void DeclareShape(const Input& input, Value& value) {

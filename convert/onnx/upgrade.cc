@@ -9,7 +9,6 @@
 namespace quantscope::convert::onnx {
 namespace {
 
-constexpr int kOldestOpset = 7;
 constexpr int kNewOpset = 13;
 
 // What is known of the tensors that a graph can see.

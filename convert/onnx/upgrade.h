@@ -8,6 +8,8 @@
 
 namespace quantscope::convert::onnx {
 
+inline constexpr int kOldestOpset = 7;
+
 // Takes opsets 7 to 12, and leaves later ones alone. The model keeps its meaning and the name of
 // every tensor and node. If something cannot be restated, it throws Error and changes nothing.
 //

@@ -58,14 +58,9 @@ class NodeWriter {
     *written_.add_node() = MakeNode("DequantizeLinear", {levels, scale, zero}, {output});
   }
 
-  bool IsWrittenInInt8(ValueId value) const {
-    return uses_.producer(value) != kNone &&
-           WritesInt8(graph_, uses_, graph_.nodes[uses_.producer(value)]);
-  }
-
   std::string Rounded(ValueId id) {
     const Value& value = graph_.values[id];
-    if (IsWrittenInInt8(id)) return value.name;
+    if (IsWrittenInInt8(graph_, uses_, id)) return value.name;
     const std::string name = graph_.Derive(value.name, "rounded");
     if (rounded_.insert(id).second) AddRounding(value, value.name, name);
     return name;
@@ -73,8 +68,9 @@ class NodeWriter {
 
   bool ComesFromInt8(ValueId value) const {
     const int producer = uses_.producer(value);
-    return IsWrittenInInt8(value) || (producer != kNone && OnlyMoves(graph_.nodes[producer]) &&
-                                      ComesFromInt8(graph_.nodes[producer].inputs[0]));
+    return IsWrittenInInt8(graph_, uses_, value) ||
+           (producer != kNone && OnlyMoves(graph_.nodes[producer]) &&
+            ComesFromInt8(graph_.nodes[producer].inputs[0]));
   }
 
   bool GoesToInt8(ValueId value) const {
@@ -233,11 +229,6 @@ class NodeWriter {
   std::set<ValueId> rounded_;
   std::set<std::string> restored_;
 };
-
-template <typename Repeated, typename Predicate>
-void EraseIf(Repeated& items, Predicate predicate) {
-  items.erase(std::remove_if(items.begin(), items.end(), predicate), items.end());
-}
 
 // Drops the constants that nothing reads any more, and what was declared of tensors that are gone.
 void DropUnused(Model& model) {

@@ -76,7 +76,7 @@ std::vector<bool> SmallChannels(std::span<const Outputs> expected, size_t output
     const Tensor& tensor = batch[output];
     if (tensor.rank() != std::ssize(dims) || tensor.dims()[axis] != dims[axis]) return {};
     powers += SumSquaresByChannel(tensor, axis);
-    non_zero += SumByChannel(ToTensor((AsArray(tensor) != 0).cast<float>(), tensor.dims()), axis);
+    non_zero += CountNonZeroByChannel(tensor, axis);
   }
   if (!powers.allFinite()) return {};
   Array sorted = powers;

@@ -16,8 +16,6 @@ constexpr double kDoubtfulSamples = 4;
 // gains little, and risks clipping it on new data. The share was set on the benchmark's nets.
 constexpr double kCheapShare = 0.75;
 
-int LargestLevel(const WeightRule& rule) { return (1 << (rule.bits - 1)) - 1; }
-
 bool ScalesEachRow(const Node& node, const WeightRule& rule) {
   return rule.scales == WeightRule::Scales::kPerRow ||
          (rule.scales == WeightRule::Scales::kPerGroup && node.window.groups == node.rows());
@@ -142,14 +140,14 @@ class Equalizer {
     for (const WeightRule& rule : rules_[index]) {
       if (!ScalesEachRow(node, rule)) continue;
       const Array own = RowReaches(graph_, node, input_divisors);
-      least_noise = (harms * own.square()).sum() * WeightNoiseVariance(1.0 / LargestLevel(rule));
+      least_noise = (harms * own.square()).sum() * WeightNoiseVariance(1.0 / rule.largest_level());
       for (const ChannelSet* row : rows) least_noise += row->noise * row->divisor * row->divisor;
     }
     const double widest = (reaches / links_.Divisors(node.outputs[0])).maxCoeff();
     double best_limit = kInfinity;
     for (int step = 0; step < 80 && widest > 0; ++step) {  // Ten octaves.
       const double limit = widest * std::exp2(-step / 8.0);
-      const double weight_noise = WeightNoiseVariance(limit / LargestLevel(*shared));
+      const double weight_noise = WeightNoiseVariance(limit / shared->largest_level());
       double noise = 0;
       for (size_t row = 0; row < rows.size(); ++row) {
         const double divisor = std::max(rows[row]->divisor, reaches[row] / limit);

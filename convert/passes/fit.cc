@@ -71,8 +71,7 @@ class Fitter {
     std::vector<Tensor> inputs = evaluation.InputsOf(node);
     evaluation.Release(node);
     for (size_t index = 0; index < inputs.size() && node.int8(); ++index) {
-      const int producer = uses_.producer(node.inputs[index]);
-      if (producer != kNone && WritesInt8(graph_, uses_, graph_.nodes[producer])) continue;
+      if (IsWrittenInInt8(graph_, uses_, node.inputs[index])) continue;
       inputs[index] = Rounded(inputs[index], graph_.values[node.inputs[index]].params);
     }
     return inputs;

@@ -96,8 +96,7 @@ class Planner {
   std::optional<Edge> Consider(ValueId id) {
     const Value& value = graph_.values[id];
     const ValueStatistics& measured = statistics_[id];
-    const int producer = uses_.producer(id);
-    const bool enters = producer == kNone || !WritesInt8(graph_, uses_, graph_.nodes[producer]);
+    const bool enters = !IsWrittenInInt8(graph_, uses_, id);
     if (!enters && !uses_.is_output(id) && AllReaders(id, std::mem_fn(&Node::int8)))
       return std::nullopt;
 

@@ -35,7 +35,7 @@ struct Reading {
         mean(SumByChannel(tensor, axis) / count),
         squares(SumSquaresByChannel(ScaleChannels(tensor, axis, Array::Ones(mean.size()), -mean),
                                     axis)),
-        non_zero(SumByChannel(ToTensor((AsArray(tensor) != 0).cast<float>(), tensor.dims()), axis)),
+        non_zero(CountNonZeroByChannel(tensor, axis)),
         low(Array::Constant(mean.size(), HUGE_VALF)),
         high(-low) {
     CoverChannels(tensor, axis, low, high);

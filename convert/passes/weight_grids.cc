@@ -64,7 +64,7 @@ class GridBuilder {
       }
     }
 
-    const int top = (1 << (grid.rule.bits - 1)) - 1;
+    const int top = grid.rule.largest_level();
     const double total = totals_.segment(first, count).sum();
     double best_scale = 0;
     double least_noise = kInfinity;

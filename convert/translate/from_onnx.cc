@@ -10,7 +10,8 @@
 namespace quantscope::convert::translate {
 namespace {
 
-constexpr int kOldestOpset = 7;
+using onnx::kOldestOpset;
+
 constexpr int kNewestOpset = 25;
 
 [[noreturn]] void FailWith(const onnx::Model& model, const Refusals& refusals) {

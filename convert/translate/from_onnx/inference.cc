@@ -8,14 +8,6 @@
 #include "convert/onnx/session.h"
 
 namespace quantscope::convert::translate::from_onnx {
-namespace {
-
-bool IsRandom(const std::string& type) {
-  return type.starts_with("Random") || type == "Bernoulli" || type == "Multinomial" ||
-         type == "Dropout";
-}
-
-}  // namespace
 
 Inference::Inference(const onnx::Model& model, int opset) : opset_(opset) {
   for (const auto& [name, weight] : model.weights) SetConstant(name, weight);
@@ -38,7 +30,7 @@ bool Inference::Fold(const onnx::NodeProto& node) {
   const auto is_constant = [&](const std::string& name) {
     return name.empty() || (*this)[name].constant.defined();
   };
-  if (IsRandom(node.op_type()) || !std::ranges::all_of(node.input(), is_constant)) return false;
+  if (onnx::IsRandom(node) || !std::ranges::all_of(node.input(), is_constant)) return false;
   try {
     onnx::Session session(ModelAround(node, /*with_large_constants=*/true), /*optimize=*/false);
     const std::vector<Tensor> values = session.Run({});

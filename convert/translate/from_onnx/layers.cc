@@ -141,12 +141,6 @@ void Pool(Step& step) {
   step.SetOutputDims(window.OutputDims(step.length(1)));
 }
 
-Tensor Scaled(const Tensor& tensor, float factor) {
-  Tensor result = tensor.Clone();
-  for (float& value : result.floats()) value *= factor;
-  return result;
-}
-
 bool IsConstantMatrix(const Facts& facts) {
   return facts.constant.is_float() && facts.constant.rank() == 2;
 }

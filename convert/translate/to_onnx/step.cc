@@ -74,9 +74,7 @@ std::string Step::InputAsInt64(int index) {
   const Value& value = input(index);
   if (!value.constant.defined()) return Cast(in(index), value.type, DataType::kInt64);
   if (value.type == DataType::kInt64) return in(index);
-  Dims numbers(value.constant.size());
-  for (size_t at = 0; at < numbers.size(); ++at) numbers[at] = value.constant.At(at);
-  return Constant(onnx::Int64List(numbers).Reshaped(value.dims));
+  return Constant(onnx::Int64List(ToIntegers(value.constant)).Reshaped(value.dims));
 }
 
 std::string Step::AsColumn(int index, int rank) {

@@ -7,6 +7,8 @@
 
 #include "caffe2/core/workspace.h"
 #include "caffe2/utils/proto_utils.h"
+#include "convert/caffe2/operators.h"
+#include "convert/caffe2/tensors.h"
 #include "observers/element_types.h"
 #include "quant/fail.h"
 
@@ -79,20 +81,15 @@ void Feed(::caffe2::Workspace& workspace, const std::string& blob, const Tensor&
 
 void Record(const ::caffe2::Workspace& workspace, Value& value, bool is_constant) {
   if (!workspace.HasBlob(value.key.blob)) return;
-  const ::caffe2::Blob& blob = *workspace.GetBlob(value.key.blob);
-  if (!::caffe2::BlobIsTensorType(blob, ::caffe2::CPU)) return;
-  const auto& tensor = blob.Get<::caffe2::Tensor>();
-  const std::optional<ElementType> element = ElementTypeOf(tensor.dtype());
-  if (!element) return;
-  value.type = tensor.IsType<bool>() ? DataType::kBool : ToDataType(*element);
-  value.dims = tensor.sizes().vec();
-  if (is_constant) value.constant = Tensor::CopyOf(value.type, value.dims, tensor.raw_data());
+  const Tensor view = c2::ViewOf(workspace.GetBlob(value.key.blob));
+  if (!view.defined()) return;
+  value.type = view.type();
+  value.dims = view.dims();
+  if (is_constant) value.constant = view.Clone();
 }
 
 void Run(::caffe2::Workspace& workspace, ::caffe2::OperatorDef op) {
-  if (op.type() == "Dropout") {
-    *::caffe2::GetMutableArgument("is_test", true, &op) = ::caffe2::MakeArgument("is_test", 1);
-  }
+  if (op.type() == "Dropout") c2::Set(op, "is_test", 1);
   const std::string output = op.output().empty() ? "" : op.output(0);
   try {
     if (!workspace.RunOperatorOnce(op)) Fail("the {} that writes '{}' fails", op.type(), output);
