@@ -2,11 +2,7 @@
 
 #include <omp.h>
 
-#include <atomic>
-#include <cstdlib>
-#include <exception>
 #include <utility>
-#include <vector>
 
 namespace quantscope {
 namespace {
@@ -32,32 +28,17 @@ void InterruptCheck::Poll() {
   innermost_check->check_();
 }
 
-// Caffe2 sets OpenMP's own default to one thread.
-int WorkerCount() {
-  const char* setting = std::getenv("OMP_NUM_THREADS");
-  const auto wanted = setting ? std::strtol(setting, nullptr, 10) : 0;
-  return wanted > 0 ? static_cast<int>(wanted) : omp_get_num_procs();
-}
-
 void ParallelFor(size_t count, const std::function<void(size_t)>& body) {
-  std::vector<std::exception_ptr> failures(count);
-  std::atomic<size_t> next = 0;
+  SharedLoop loop(count, [&](size_t index) {
+    InterruptCheck::Poll();
+    body(index);
+  });
 #pragma omp parallel num_threads(WorkerCount()) if (count > 1 && !omp_in_parallel())
   {
     const SerialOpenMp serial;
-    for (size_t index = next++; index < count; index = next++) {
-      try {
-        InterruptCheck::Poll();
-        body(index);
-      } catch (...) {
-        failures[index] = std::current_exception();
-        next = count;  // Every lower index has been started.
-      }
-    }
+    loop.Work();
   }
-  for (const std::exception_ptr& failure : failures) {
-    if (failure) std::rethrow_exception(failure);
-  }
+  loop.Rethrow();
 }
 
 }  // namespace quantscope

@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <functional>
 
+#include "quant/shared_loop.h"
+
 namespace quantscope {
 
 // While it lives, libraries that use OpenMP start no threads from this one.
@@ -39,9 +41,6 @@ class InterruptCheck {
   std::chrono::steady_clock::time_point due_;
   InterruptCheck* outer_;
 };
-
-// OMP_NUM_THREADS, or else the number of cores.
-int WorkerCount();
 
 // Runs `body` for 0 .. count - 1 on the workers, and rethrows the exception of the lowest index.
 void ParallelFor(size_t count, const std::function<void(size_t)>& body);

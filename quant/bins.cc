@@ -1,93 +1,197 @@
 #include "quant/bins.h"
 
 #include <algorithm>
+#include <limits>
+#include <memory>
 #include <utility>
 
-namespace quantscope {
+#include "quant/packed_counts.h"
 
-void Bins::Widen(Sign sign, binning::Extent extent) {
-  const binning::Extent wider = extents_[sign].Union(extent);
+namespace quantscope {
+namespace {
+
+using binning::Extent;
+using binning::kBinsPerSign;
+using Side = Bins::Side;
+
+// The same counts in the bins of an extent that covers their own.
+Side Widened(Side side, Extent extent) {
+  if (side.extent == extent) return side;
+  const int shift = extent.Shift();
+  const uint32_t first = extent.low >> shift;
+  Side wider{extent, std::vector<uint64_t>((extent.high >> shift) - first + 1)};
+  const int own_shift = side.extent.Shift();
+  const uint32_t own_first = side.extent.low >> own_shift;
+  for (uint32_t i = 0; i < side.counts.size(); ++i) {
+    wider.counts[((own_first + i) >> (shift - own_shift)) - first] += side.counts[i];
+  }
+  return wider;
+}
+
+void AddEntries(std::span<const Bins::Entry> entries, std::array<int, 2> shifts,
+                Bins::Sides& sides) {
+  for (const auto& [sign, magnitude, count] : entries) {
+    const int shift = shifts[sign];
+    sides[sign].counts[(magnitude >> shift) - (sides[sign].extent.low >> shift)] += count;
+  }
+}
+
+template <typename Count>
+void AddRing(const Count* ring, int shift, Side& side) {
+  const size_t start = binning::RingSlot(side.extent.low, shift);
+  const size_t before_wrap = std::min(side.counts.size(), kBinsPerSign - start);
+  const auto wrap = side.counts.begin() + before_wrap;
+  std::transform(side.counts.begin(), wrap, ring + start, side.counts.begin(), std::plus());
+  std::transform(wrap, side.counts.end(), ring, wrap, std::plus());
+}
+
+}  // namespace
+
+bool Bins::has_rings() const {
+  return std::visit([](const auto& rings) { return !rings.empty(); }, rings_);
+}
+
+void Bins::Widen(Sign sign, Extent extent) {
+  const Extent wider = extents_[sign].Union(extent);
   const int shift = wider.Shift(shifts_[sign]);
   // Allocating comes first, so that a failure leaves the extents within the rings.
-  if (!rings_.empty() && sign == kNegative && !wider.empty()) {
-    rings_.resize(2 * size_t{binning::kBinsPerSign});
+  if (has_rings() && sign == kNegative && !wider.empty()) {
+    std::visit([](auto& rings) { rings.resize(2 * size_t{kBinsPerSign}); }, rings_);
   }
-  Side finer;
-  if (shift != shifts_[sign] && !rings_.empty() && !extents_[sign].empty()) {
-    finer = side(sign);
-    std::fill_n(&rings_[sign * binning::kBinsPerSign], binning::kBinsPerSign, 0);
-  }
+  if (has_rings() && shift != shifts_[sign] && !extents_[sign].empty()) EmptyRings();
   extents_[sign] = wider;
   shifts_[sign] = shift;
-  if (!finer.counts.empty()) Add(sign, finer);
 }
 
-void Bins::Add(Sign sign, uint32_t magnitude, uint64_t count) {
-  Widen(sign, {magnitude, magnitude});
-  Increment(sign, magnitude, count);
-}
-
-void Bins::Add(Sign sign, const Side& side) {
-  Widen(sign, side.extent);
-  const int shift = side.extent.Shift();
-  const uint32_t first = side.extent.low >> shift;
-  uint32_t i = 0;
-  for (; i < side.counts.size() && rings_.empty(); ++i) {
-    if (side.counts[i] != 0) Increment(sign, (first + i) << shift, side.counts[i]);
+void Bins::Add(std::span<const Entry> entries) {
+  std::array<Extent, 2> extents;
+  for (const Entry& entry : entries) {
+    extents[entry.sign] = extents[entry.sign].Union({entry.magnitude, entry.magnitude});
   }
-  for (; i < side.counts.size(); ++i) {
-    rings_[Slot(sign, (first + i) << shift, shifts_[sign])] += side.counts[i];
+  for (const Sign sign : kSigns) Widen(sign, extents[sign]);
+  if (entries_.size() + entries.size() <= kMaxEntries) {
+    entries_.insert(entries_.end(), entries.begin(), entries.end());
+    return;
   }
+  Sides all = sides();
+  AddEntries(entries, shifts_, all);
+  PutToRest(all);
 }
 
-void Bins::Increment(Sign sign, uint32_t magnitude, uint64_t count) {
-  if (rings_.empty() && entries_.size() < kMaxEntries) {
-    entries_.push_back({sign, magnitude, count});
+void Bins::Add(const Sides& more) {
+  if (extents_[kPositive].empty() && extents_[kNegative].empty()) return PutToRest(more);
+  Sides all = sides();
+  for (const Sign sign : kSigns) {
+    const Extent extent = extents_[sign].Union(more[sign].extent);
+    all[sign] = Widened(std::move(all[sign]), extent);
+    std::ranges::transform(all[sign].counts, Widened(more[sign], extent).counts,
+                           all[sign].counts.begin(), std::plus());
+  }
+  PutToRest(all);
+}
+
+Bins::Sides Bins::sides() const {
+  Sides all = resting_ ? resting_() : Sides();
+  for (const Sign sign : kSigns) {
+    all[sign] = Widened(std::move(all[sign]), extents_[sign]);
+    if (!has_rings() || extents_[sign].empty()) continue;
+    std::visit(
+        [&](const auto& rings) { AddRing(&rings[sign * kBinsPerSign], shifts_[sign], all[sign]); },
+        rings_);
+  }
+  AddEntries(entries_, shifts_, all);
+  return all;
+}
+
+// Replaces all three stores. If it throws, nothing has changed.
+void Bins::PutToRest(const Sides& all) {
+  size_t occupied = 0;
+  for (const Side& side : all) occupied += side.counts.size() - std::ranges::count(side.counts, 0);
+  if (occupied > kMaxEntries / 2) {
+    const auto packed = std::make_shared<const std::array<PackedCounts, 2>>(
+        std::array{PackedCounts(all[kPositive].counts), PackedCounts(all[kNegative].counts)});
+    KeepOnlyRecipe(
+        [packed, positive = all[kPositive].extent, negative = all[kNegative].extent] {
+          return Sides{Side{positive, packed->front().Unpack()},
+                       Side{negative, packed->back().Unpack()}};
+        },
+        packed->front().HeapBytes() + packed->back().HeapBytes());
   } else {
-    Rings()[Slot(sign, magnitude, shifts_[sign])] += count;
-  }
-}
-
-Bins::Side Bins::side(Sign sign) const {
-  Side side{extents_[sign], {}};
-  if (side.extent.empty()) return side;
-  const int shift = shifts_[sign];
-  const uint32_t first = side.extent.low >> shift;
-  side.counts.resize((side.extent.high >> shift) - first + 1);
-  for (const Entry& entry : entries_) {
-    if (entry.sign == sign) side.counts[(entry.magnitude >> shift) - first] += entry.count;
-  }
-  if (rings_.empty()) return side;
-  for (uint32_t i = 0; i < side.counts.size(); ++i) {
-    side.counts[i] = rings_[Slot(sign, first + i, 0)];
-  }
-  return side;
-}
-
-uint64_t* Bins::Rings() {
-  if (rings_.empty()) {
-    rings_.resize(binning::kBinsPerSign * size_t{extents_[kNegative].empty() ? 1U : 2U});
-    for (const Entry& entry : std::exchange(entries_, {})) {
-      rings_[Slot(entry.sign, entry.magnitude, shifts_[entry.sign])] += entry.count;
+    std::vector<Entry> entries;
+    entries.reserve(occupied);
+    for (const Sign sign : kSigns) {
+      const auto& [extent, counts] = all[sign];
+      const int shift = extent.Shift();
+      for (uint32_t i = 0; i < counts.size(); ++i) {
+        if (counts[i] != 0)
+          entries.push_back({sign, ((extent.low >> shift) + i) << shift, counts[i]});
+      }
     }
+    KeepOnlyRecipe(nullptr, 0);
+    entries_ = std::move(entries);
   }
-  return rings_.data();
+  for (const Sign sign : kSigns) {
+    extents_[sign] = all[sign].extent;
+    shifts_[sign] = extents_[sign].Shift();
+  }
+}
+
+void Bins::KeepOnlyRecipe(std::function<Sides()> recipe, size_t bytes) {
+  resting_ = std::move(recipe);
+  resting_bytes_ = bytes;
+  entries_ = std::vector<Entry>();
+  std::visit([]<typename Rings>(Rings& rings) { rings = Rings(); }, rings_);
+}
+
+void Bins::Compact() {
+  if (has_rings()) PutToRest(sides());
+}
+
+void Bins::UseNarrowRings() {
+  Compact();
+  rings_ = std::vector<uint16_t>();
+}
+
+void Bins::EmptyRings() {
+  Compact();
+  PrepareRings();
+}
+
+void Bins::PrepareRings() {
+  std::visit(
+      [&]<typename Count>(std::vector<Count>& rings) {
+        constexpr Count kFull = std::numeric_limits<Count>::max();
+        Count bound = 0;  // No counter is above it.
+        for (const Count count : rings) bound |= count;
+        if (bound > kFull / 2) {
+          Compact();
+          bound = 0;
+        }
+        rings.resize(kBinsPerSign * size_t{extents_[kNegative].empty() ? 1U : 2U});
+        headroom_ = kFull - bound;
+      },
+      rings_);
 }
 
 void Bins::Prefetch(size_t expected_values) const {
-  constexpr uint32_t kPerLine = 64 / sizeof(uint64_t);
-  const size_t slots = std::min<size_t>(expected_values / 2, binning::kBinsPerSign / 4);
-  for (const Sign sign : kSigns) {
-    if (rings_.empty() || extents_[sign].empty()) continue;
-    const uint32_t top = extents_[sign].high >> shifts_[sign];
-    for (uint32_t below = 0; below < slots; below += kPerLine) {
-      __builtin_prefetch(&rings_[Slot(sign, top - below, 0)], /*write=*/1);
-    }
-  }
+  const size_t slots = std::min<size_t>(expected_values / 2, kBinsPerSign / 2);
+  std::visit(
+      [&]<typename Count>(const std::vector<Count>& rings) {
+        for (const Sign sign : kSigns) {
+          if (rings.empty() || extents_[sign].empty()) continue;
+          const uint32_t top = extents_[sign].high >> shifts_[sign];
+          for (uint32_t below = 0; below < slots; below += 64 / sizeof(Count)) {
+            __builtin_prefetch(&rings[sign * kBinsPerSign + binning::RingSlot(top - below, 0)],
+                               /*write=*/1);
+          }
+        }
+      },
+      rings_);
 }
 
 size_t Bins::HeapBytes() const {
-  return entries_.capacity() * sizeof(Entry) + rings_.capacity() * sizeof(uint64_t);
+  const auto bytes = [](const auto& store) { return store.capacity() * sizeof(store[0]); };
+  return std::visit(bytes, rings_) + bytes(entries_) + resting_bytes_;
 }
 
 }  // namespace quantscope

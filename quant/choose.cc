@@ -100,14 +100,17 @@ QuantParams Choose(const Histogram& histogram, const ChooseOptions& options) {
 }
 
 Distortion MeasureDistortion(const Histogram& histogram, const QuantParams& params) {
-  if (histogram.count() == 0) return {};
-  const Distribution values(histogram);
+  return MeasureDistortion(Distribution(histogram), params);
+}
+
+Distortion MeasureDistortion(const Distribution& values, const QuantParams& params) {
+  if (values.count() == 0) return {};
   const Magnitudes& positive = values.side(kPositive);
   const Magnitudes& negative = values.side(kNegative);
   const double margin = params.scale / 2.0;
   const uint64_t clipped =
       positive.CountAbove(params.max() + margin) + negative.CountAbove(margin - params.min());
-  const auto count = static_cast<double>(histogram.count());
+  const auto count = static_cast<double>(values.count());
   return {(positive.sum_of_squares() + negative.sum_of_squares()) / count,
           TotalError(values, Norm::kL2, params) / count, static_cast<double>(clipped) / count};
 }

@@ -10,6 +10,8 @@
 
 namespace quantscope {
 
+class Distribution;
+
 enum class Method {
   kMinMax,      // Covers every value.
   kL2,          // Least squared rounding and clipping error.
@@ -42,8 +44,12 @@ struct Distortion {
   double mean_square = 0;  // Of the values themselves.
   double mean_squared_error = 0;
   double clipped_share = 0;  // More than half a step outside the levels.
+
+  // The signal-to-quantization-noise ratio, in decibels.
+  double sqnr_db() const { return 10 * std::log10(mean_square / mean_squared_error); }
 };
 
 Distortion MeasureDistortion(const Histogram& histogram, const QuantParams& params);
+Distortion MeasureDistortion(const Distribution& values, const QuantParams& params);
 
 }  // namespace quantscope

@@ -32,6 +32,7 @@ using binning::kSignBit;
 inline constexpr size_t kMaxLanes = 16;
 inline constexpr size_t kBlock = 256;  // Values between checks that the bins have room.
 inline constexpr size_t kGroup = 32;   // Values between steps of increments.
+inline constexpr size_t kProbe = 128;  // Values that are sampled to choose how to count.
 inline constexpr size_t kBurst = 8;
 inline constexpr size_t kPrefetchAhead = 1024;
 
@@ -56,12 +57,21 @@ class Extremes {
         negative_low_(Signed(hn::Set(Words(), (kSignBit | negative.low) - 1))),
         negative_high_(hn::Set(Words(), kSignBit | negative.high)) {}
 
-  HWY_INLINE void Include(Vec bits) {
-    const Vec less_one = hn::Sub(bits, hn::Set(Words(), 1));
-    positive_low_ = hn::Min(positive_low_, less_one);
+  HWY_INLINE void Include(Vec bits) { Include(bits, hn::Sub(bits, hn::Set(Words(), 1))); }
+
+  HWY_INLINE void Include(Vec bits, Vec for_minima) {
+    positive_low_ = hn::Min(positive_low_, for_minima);
     positive_high_ = hn::Max(positive_high_, Signed(bits));
-    negative_low_ = hn::Min(negative_low_, Signed(less_one));
+    negative_low_ = hn::Min(negative_low_, Signed(for_minima));
     negative_high_ = hn::Max(negative_high_, bits);
+  }
+
+  // With its minima moved up by one, it takes the bits as they are, and a zero lies outside it.
+  HWY_INLINE Extremes WithMinimaMovedBy(int32_t step) const {
+    Extremes moved = *this;
+    moved.positive_low_ = hn::Add(positive_low_, hn::Set(Words(), static_cast<uint32_t>(step)));
+    moved.negative_low_ = hn::Add(negative_low_, hn::Set(SignedWords(), step));
+    return moved;
   }
 
   HWY_INLINE bool Within(const Extremes& bounds) const {
@@ -110,7 +120,8 @@ class SlotQueue {
   void Push(size_t count) { tail_ += count; }
   const uint16_t* Pop(size_t count) { return slots_ + std::exchange(head_, head_ + count); }
 
-  void Drain(uint64_t* rings) {
+  template <typename Count>
+  void Drain(Count* rings) {
     for (; head_ != tail_; ++head_) ++rings[slots_[head_]];
   }
 
@@ -121,10 +132,11 @@ class SlotQueue {
   alignas(64) uint16_t slots_[kCapacity];
 };
 
+template <typename Count>
 struct Increments {
   const uint16_t* slots;
   size_t pace;  // A multiple of kBurst.
-  uint64_t* rings;
+  Count* rings;
 
   HWY_INLINE void Step() {
     for (const uint16_t* end = slots + pace; slots != end; slots += kBurst) {
@@ -132,6 +144,31 @@ struct Increments {
       for (size_t i = 0; i < kBurst; ++i) ++rings[slots[i]];
     }
   }
+
+  HWY_INLINE void StepByGroup() {
+    HWY_UNROLL(32)
+    for (size_t i = 0; i < kGroup; ++i) ++rings[*slots++];
+  }
+};
+
+// binning::RingSlot in each lane, moved to the second ring for negative values.
+class SlotRule {
+ public:
+  explicit SlotRule(const Bins& bins)
+      : positive_shift_(hn::Set(SignedWords(), bins.shift(kPositive))),
+        negative_shift_(hn::Set(SignedWords(), bins.shift(kNegative))) {}
+
+  HWY_INLINE Vec operator()(Vec bits) const {
+    constexpr int kSignToRing = std::countl_zero(binning::kBinsPerSign);
+    const Words d;
+    const auto shift = hn::IfNegativeThenElse(Signed(bits), negative_shift_, positive_shift_);
+    const Vec ring = hn::And(hn::ShiftRight<kSignToRing>(bits), hn::Set(d, binning::kBinsPerSign));
+    return hn::OrAnd(ring, hn::Shr(bits, hn::BitCast(d, shift)), hn::Set(d, binning::kRingMask));
+  }
+
+ private:
+  SignedVec positive_shift_;
+  SignedVec negative_shift_;
 };
 
 class FloatCounter {
@@ -140,26 +177,8 @@ class FloatCounter {
       : room_(bins.extent(kPositive), bins.extent(kNegative)), bins_(bins) {}
 
   void Count(const float* values, size_t count) {
-    constexpr size_t kStretch = 64 * kBlock;  // Hot values are looked for again after this many.
-    size_t done = 0;
-    while (count - done >= kBlock) {
-      const size_t stretch = std::min(kStretch, (count - done) / kBlock * kBlock);
-      const HotValues hot = FindHotValues(values + done);
-      if (hot[0] == 0) {
-        CountBlocks<false>(values + done, stretch, hot);
-      } else {
-        CountBlocks<true>(values + done, stretch, hot);
-      }
-      done += stretch;
-    }
-    if (done == count) return;
-    const size_t rest = count - done;
-    const size_t padded = hwy::RoundUpTo(rest, kGroup);
-    alignas(64) float tail[kBlock + kGroup];
-    std::memcpy(tail, values + done, rest * sizeof(float));
-    std::memset(tail + rest, 0, kGroup * sizeof(float));
-    CountBlocks<false>(tail, padded, {});
-    tally_.zeros -= padded - rest;
+    bins_.has_narrow_rings() ? CountInto<uint16_t>(values, count)
+                             : CountInto<uint32_t>(values, count);
   }
 
   Tally Finish() {
@@ -175,10 +194,42 @@ class FloatCounter {
     bool fits = false;  // Every value lies within the bins' extents.
   };
 
+  template <typename Count>
+  void CountInto(const float* values, size_t count) {
+    // The way to count is chosen afresh for each stretch.
+    while (count >= kBlock) {
+      const size_t stretch = std::min(Bins::kMostIncrements, count / kBlock * kBlock);
+      const HotValues hot = FindHotValues(values);
+      if (hot[0] != 0) {
+        CountBlocks<Count, true>(values, stretch, hot);
+      } else {
+        const size_t done =
+            RepeatsIn(values, 0) == 0 ? CountDenseBlocks<Count>(values, stretch) : 0;
+        if (done < stretch) CountBlocks<Count, false>(values + done, stretch - done, hot);
+      }
+      values += stretch;
+      count -= stretch;
+    }
+    if (count == 0) return;
+    const size_t padded = hwy::RoundUpTo(count, kGroup);
+    alignas(64) float tail[kBlock + kGroup];
+    std::memcpy(tail, values, count * sizeof(float));
+    std::memset(tail + count, 0, kGroup * sizeof(float));
+    CountBlocks<Count, false>(tail, padded, {});
+    tally_.zeros -= padded - count;
+  }
+
+  static size_t RepeatsIn(const float* block, uint32_t bits) {
+    const Words d;
+    size_t repeats = 0;
+    for (size_t i = 0; i < kProbe; i += hn::Lanes(d)) {
+      repeats += hn::CountTrue(d, hn::Eq(LoadBits(block + i), hn::Set(d, bits)));
+    }
+    return repeats;
+  }
+
   // Saturation piles values on the extremes, and a flat background on any one value.
   HotValues FindHotValues(const float* block) const {
-    constexpr size_t kProbe = kBlock / 2;
-    const Words d;
     HotValues hot{};
     size_t found = 0;
     for (const uint32_t candidate :
@@ -186,19 +237,53 @@ class FloatCounter {
           std::bit_cast<uint32_t>(block[kProbe])}) {
       const uint32_t magnitude = candidate & ~kSignBit;
       if (magnitude == 0 || magnitude >= kInfinity || candidate == hot[0]) continue;
-      size_t repeats = 0;
-      for (size_t i = 0; i < kProbe; i += hn::Lanes(d)) {
-        repeats += hn::CountTrue(d, hn::Eq(LoadBits(block + i), hn::Set(d, candidate)));
-      }
-      if (repeats >= kProbe / 32 && found < hot.size()) hot[found++] = candidate;
+      if (RepeatsIn(block, candidate) >= kProbe / 32 && found < hot.size())
+        hot[found++] = candidate;
     }
     return hot;
   }
 
-  template <bool kHasHot>
+  // Where nothing is left out, the slots need no compressing. It stops before the first block that
+  // holds a zero or does not fit, and returns how many values it has counted.
+  template <typename Count>
+  HWY_NOINLINE size_t CountDenseBlocks(const float* values, size_t count) {
+    const hn::Repartition<int16_t, Words> d16;
+    const size_t lanes = hn::Lanes(Words());
+    const SlotRule slot_of(bins_);
+    const Extremes room = room_.WithMinimaMovedBy(1);
+    Extremes seen = seen_.WithMinimaMovedBy(1);
+    Count* const rings = bins_.Rings<Count>(count);
+    alignas(64) uint16_t slots[2][kBlock];
+    Increments<Count> due{slots[0], 0, rings};
+    size_t done = 0;
+    for (; done < count; done += kBlock) {
+      uint16_t* const listed = slots[done / kBlock % 2];
+      for (size_t group = 0; group < kBlock; group += kGroup) {
+        HWY_UNROLL(2)
+        for (size_t i = group; i < group + kGroup; i += 2 * lanes) {
+          hwy::Prefetch(values + done + i + kPrefetchAhead);
+          if (lanes == kMaxLanes) hwy::Prefetch(values + done + i + lanes + kPrefetchAhead);
+          const Vec first = LoadBits(values + done + i);
+          const Vec second = LoadBits(values + done + i + lanes);
+          seen.Include(first, first);
+          seen.Include(second, second);
+          hn::Store(hn::ReorderDemote2To(d16, Signed(slot_of(first)), Signed(slot_of(second))), d16,
+                    reinterpret_cast<int16_t*>(listed + i));
+        }
+        if (done != 0) due.StepByGroup();
+      }
+      if (HWY_UNLIKELY(!seen.Within(room))) return done;
+      seen_ = seen.WithMinimaMovedBy(-1);
+      due.slots = listed;
+    }
+    for (size_t group = 0; group < kBlock; group += kGroup) due.StepByGroup();
+    return done;
+  }
+
+  template <typename Count, bool kHasHot>
   void CountBlocks(const float* values, size_t count, HotValues hot) {
     SlotQueue queue;
-    uint64_t* rings = bins_.Rings();
+    Count* rings = bins_.Rings<Count>(count);
     std::array<uint64_t, 2> hot_counts{};
     if (hot[1] == 0) hot[1] = hot[0];
 
@@ -208,13 +293,14 @@ class FloatCounter {
       const size_t pace = std::min(kGroup, queue.size() / (kBlock / kGroup) / kBurst * kBurst);
       uint16_t* const slots = queue.Reserve();
       const uint16_t* const due = queue.Pop(pace * (size / kGroup));
-      Listing listing = ListSlots<kHasHot>(values + done, size, hot, slots, {due, pace, rings});
+      Listing listing =
+          ListSlots<Count, kHasHot>(values + done, size, hot, slots, {due, pace, rings});
       if (HWY_UNLIKELY(!listing.fits)) {
         queue.Drain(rings);
         alignas(64) float finite[kBlock];
         MakeRoom(values + done, size, finite);
-        rings = bins_.Rings();
-        listing = ListSlots<kHasHot>(finite, size, hot, slots, {due, 0, rings});
+        rings = bins_.Rings<Count>(count - done);
+        listing = ListSlots<Count, kHasHot>(finite, size, hot, slots, {due, 0, rings});
       }
       queue.Push(listing.slots);
       if (hot[1] == hot[0]) listing.hot[1] = 0;
@@ -224,19 +310,19 @@ class FloatCounter {
     }
     queue.Drain(rings);
     for (size_t i = 0; i < hot.size(); ++i) {
-      if (hot_counts[i] != 0) bins_.Add(Sign(hot[i] >> 31), hot[i] & ~kSignBit, hot_counts[i]);
+      if (hot_counts[i] != 0)
+        bins_.Add(std::array{Bins::Entry{Sign(hot[i] >> 31), hot[i] & ~kSignBit, hot_counts[i]}});
     }
   }
 
   // Writes the slots of all values but zeros and hot ones, and does `increments` on the way.
   // Records nothing about these values unless they all fit.
-  template <bool kHasHot>
+  template <typename Count, bool kHasHot>
   HWY_INLINE Listing ListSlots(const float* values, size_t count, HotValues hot, uint16_t* slots,
-                               Increments increments) {
+                               Increments<Count> increments) {
     const Words d;
     const hn::Rebind<uint16_t, Words> d16;
-    const Vec positive_shift = hn::Set(d, bins_.shift(kPositive));
-    const Vec negative_shift = hn::Set(d, bins_.shift(kNegative));
+    const SlotRule slot_of(bins_);
     Extremes seen = seen_;
 
     Listing listing;
@@ -247,13 +333,6 @@ class FloatCounter {
         const Vec value = LoadBits(group + i);
         seen.Include(value);
 
-        // binning::RingSlot in each lane, moved to the second ring for negative values.
-        const auto negative = hn::RebindMask(d, hn::Lt(Signed(value), Signed(hn::Zero(d))));
-        const Vec shifted =
-            hn::Shr(value, hn::IfThenElse(negative, negative_shift, positive_shift));
-        const Vec slot = hn::OrAnd(hn::IfThenElseZero(negative, hn::Set(d, binning::kBinsPerSign)),
-                                   shifted, hn::Set(d, binning::kRingMask));
-
         auto skipped = hn::Eq(hn::Add(value, value), hn::Zero(d));
         if constexpr (kHasHot) {
           for (size_t h = 0; h < hot.size(); ++h) {
@@ -263,8 +342,8 @@ class FloatCounter {
           }
         }
         const auto listed = hn::Not(skipped);
-        const Vec place = hn::Xor(slot, hn::ShiftRight<Bins::kScatterShift>(slot));
-        hn::StoreU(hn::TruncateTo(d16, hn::Compress(place, listed)), d16, slots + listing.slots);
+        hn::StoreU(hn::TruncateTo(d16, hn::Compress(slot_of(value), listed)), d16,
+                   slots + listing.slots);
         listing.slots += hn::CountTrue(d, listed);
       }
       increments.Step();

@@ -107,6 +107,11 @@ uint64_t Distribution::CountBelow(double value) const {
                     : count() - sides_[kPositive].CountFrom(value);
 }
 
+uint64_t Distribution::CountUpTo(double value) const {
+  return value < 0 ? sides_[kNegative].CountFrom(-value)
+                   : count() - sides_[kPositive].CountAbove(std::abs(value));
+}
+
 double Distribution::Quantile(double q) const {
   if (count() == 0) return std::numeric_limits<double>::quiet_NaN();
   if (q <= 0) return min_;

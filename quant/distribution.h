@@ -76,6 +76,7 @@ class Distribution {
   double max() const { return max_; }
 
   uint64_t CountBelow(double value) const;
+  uint64_t CountUpTo(double value) const;  // Counts those equal to it too.
   double Quantile(double q) const;
 
  private:

@@ -4,6 +4,7 @@
 
 #include "quant/fail.h"
 #include "quant/range.h"
+#include "quant/shared_loop.h"
 #include "quant/warnings.h"
 
 namespace quantscope {
@@ -47,6 +48,11 @@ void CheckMergeable(const Dump& dump, const Dump& other) {
 
 }  // namespace
 
+std::optional<Int8Form> Joined(const std::optional<Int8Form>& a, const std::optional<Int8Form>& b) {
+  if (a && b && a != b) return Int8Form{.varies = true};
+  return a ? a : b;
+}
+
 const TensorRecord* Dump::Find(const TensorKey& key) const {
   const auto found = std::ranges::find(tensors, key, &TensorRecord::key);
   return found == tensors.end() ? nullptr : &*found;
@@ -71,11 +77,13 @@ void Dump::Merge(const Dump& other) {
   // Copies of a net may be named apart, and the result must not depend on their order.
   net_name = std::min(net_name, other.net_name);
   runs += other.runs;
-  for (size_t i = 0; i < tensors.size(); ++i) tensors[i].Merge(other.tensors[i], ranges_only);
+  ForEachHistogram(tensors.size(),
+                   [&](size_t i) { tensors[i].Merge(other.tensors[i], ranges_only); });
 }
 
 void TensorRecord::Merge(const TensorRecord& other, bool ranges_only) {
   integral |= other.integral;
+  int8 = Joined(int8, other.int8);
   histogram.Merge(other.histogram);
   if (ranges_only) histogram = KeepRange(histogram);
   channels.resize(std::max(channels.size(), other.channels.size()));

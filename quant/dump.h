@@ -3,10 +3,12 @@
 
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "quant/histogram.h"
+#include "quant/params.h"
 #include "quant/run_set.h"
 
 namespace quantscope {
@@ -18,6 +20,16 @@ struct TensorKey {
   auto operator<=>(const TensorKey&) const = default;
 };
 
+// How an int8 tensor's levels stood for real values. Its histogram is of those values.
+struct Int8Form {
+  QuantParams params;
+  bool varies = false;  // From run to run, so that `params` says nothing.
+  bool operator==(const Int8Form&) const = default;
+};
+
+// The form of the runs of both.
+std::optional<Int8Form> Joined(const std::optional<Int8Form>& a, const std::optional<Int8Form>& b);
+
 struct TensorRecord {
   TensorKey key;
   int op_index = -1;  // -1 for a net input.
@@ -27,6 +39,7 @@ struct TensorRecord {
   std::vector<Histogram> channels;  // Filled only where channels were asked for.
   int line = 0;                     // Where a file held it.
   bool integral = false;            // Of a type for sizes, indices or masks: int32, int64 or bool.
+  std::optional<Int8Form> int8;
 
   bool is_input() const { return key.write == 0; }
   void Merge(const TensorRecord& other, bool ranges_only);

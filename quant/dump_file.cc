@@ -7,6 +7,7 @@
 #include "quant/json_format.h"
 #include "quant/limits.h"
 #include "quant/log.h"
+#include "quant/shared_loop.h"
 #include "quant/warnings.h"
 
 namespace quantscope {
@@ -19,6 +20,7 @@ Dump ParseDump(std::string bytes, const std::string& source) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
   const size_t first = bytes.find_first_not_of(" \t\r\n");
+  if (bytes.starts_with("\x1F\x8B")) Fail("{} is compressed with gzip; unpack it first", source);
   if (first != std::string::npos && bytes[first] == '{') return ParseJson(bytes, source);
   return ParseText(bytes, source);
 }
@@ -64,9 +66,9 @@ QuantParams Choose(const Dump& dump, const TensorRecord& tensor, ChooseOptions o
 }
 
 std::vector<QuantParams> ChooseAll(const Dump& dump, const ChooseOptions& options) {
-  std::vector<QuantParams> params;
-  params.reserve(dump.tensors.size());
-  for (const TensorRecord& tensor : dump.tensors) params.push_back(Choose(dump, tensor, options));
+  std::vector<QuantParams> params(dump.tensors.size());
+  ForEachHistogram(params.size(),
+                   [&](size_t i) { params[i] = Choose(dump, dump.tensors[i], options); });
   return params;
 }
 

@@ -57,12 +57,11 @@ Histogram::Histogram(const State& state)
   for (const Bins::Side& side : state.sides) count_ = CheckedSum(count_, CheckSide(side));
   CheckRange(state);
   IncludeInRange(state.min, state.max);
-  for (const Sign sign : kSigns) bins_.Widen(sign, state.sides[sign].extent);
-  for (const Sign sign : kSigns) bins_.Add(sign, state.sides[sign]);
+  bins_.Add(state.sides);
 }
 
 Histogram::State Histogram::state() const {
-  return {min_, max_, zeros_, nans_, infinities_, {bins_.side(kPositive), bins_.side(kNegative)}};
+  return {min_, max_, zeros_, nans_, infinities_, bins_.sides()};
 }
 
 void Histogram::Add(const void* values, size_t count, ElementType type) {
@@ -82,36 +81,50 @@ void Histogram::Add(const void* values, size_t count, ElementType type) {
   IncludeInRange(tally.min, tally.max);
 }
 
-void Histogram::AddRepeated(double value, uint64_t times) {
-  if (times == 0) return;
-  if (!std::isfinite(value)) {
-    (std::isnan(value) ? nans_ : infinities_) += times;
-    return;
+void Histogram::AddRepeated(std::span<const Repeated> values) {
+  std::vector<Bins::Entry> entries;
+  for (const auto [value, times] : values) {
+    if (times == 0) continue;
+    if (!std::isfinite(value)) {
+      (std::isnan(value) ? nans_ : infinities_) += times;
+      continue;
+    }
+    count_ = CheckedSum(count_, times);
+    IncludeInRange(value, value);
+    const auto magnitude = std::bit_cast<uint32_t>(std::abs(NearestFloat(value)));
+    if (magnitude == 0) {
+      zeros_ += times;
+    } else {
+      entries.push_back({value < 0 ? kNegative : kPositive, magnitude, times});
+    }
   }
-  count_ = CheckedSum(count_, times);
-  IncludeInRange(value, value);
-  const auto magnitude = std::bit_cast<uint32_t>(std::abs(NearestFloat(value)));
-  if (magnitude == 0) {
-    zeros_ += times;
-  } else {
-    bins_.Add(value < 0 ? kNegative : kPositive, magnitude, times);
-  }
+  bins_.Add(entries);
 }
 
 void Histogram::Merge(const Histogram& other) {
   const uint64_t count = CheckedSum(count_, other.count_);
   const uint64_t nans = CheckedSum(nans_, other.nans_);
-  infinities_ = CheckedSum(infinities_, other.infinities_);
+  const uint64_t infinities = CheckedSum(infinities_, other.infinities_);
+  if (other.count_ != other.zeros_) bins_.Add(other.bins_.sides());
+  infinities_ = infinities;
   nans_ = nans;
   count_ = count;
   zeros_ += other.zeros_;
   IncludeInRange(other.min_, other.max_);
-  for (const Sign sign : kSigns) bins_.Add(sign, other.bins_.side(sign));
 }
 
 double Histogram::Quantile(double q) const {
   if (!(q >= 0 && q <= 1)) Fail("a quantile lies between 0 and 1, not at {}", q);
   return Distribution(*this).Quantile(q);
+}
+
+double Histogram::Cdf(double value) const {
+  if (count_ == 0 || std::isnan(value)) return std::numeric_limits<double>::quiet_NaN();
+  return static_cast<double>(Distribution(*this).CountUpTo(value)) / static_cast<double>(count_);
+}
+
+void Histogram::KeepOnlyRecipe(std::function<Histogram()> recipe, size_t bytes) {
+  bins_.KeepOnlyRecipe([recipe = std::move(recipe)] { return recipe().bins_.sides(); }, bytes);
 }
 
 void Histogram::IncludeInRange(double low, double high) {

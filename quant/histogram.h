@@ -23,8 +23,13 @@ class Histogram {
     uint64_t zeros = 0;
     uint64_t nans = 0;
     uint64_t infinities = 0;
-    std::array<Bins::Side, 2> sides;  // Indexed by Sign.
+    Bins::Sides sides;
     bool operator==(const State&) const = default;
+  };
+
+  struct Repeated {
+    double value;
+    uint64_t times;
   };
 
   Histogram() = default;
@@ -36,7 +41,11 @@ class Histogram {
   void Add(std::span<const float> values) {
     Add(values.data(), values.size(), ElementType::kFloat32);
   }
-  void AddRepeated(double value, uint64_t times);
+  void AddRepeated(std::span<const Repeated> values);
+  void AddRepeated(double value, uint64_t times) {
+    AddRepeated(std::array{Repeated{value, times}});
+  }
+  // If it throws, nothing has changed.
   void Merge(const Histogram& other);
   bool operator==(const Histogram& other) const { return state() == other.state(); }
 
@@ -51,7 +60,13 @@ class Histogram {
 
   // The value below which a share `q` of the finite values lies; NaN if there are none.
   double Quantile(double q) const;
+  // The share of the finite values that are at most `value`; NaN if there are none.
+  double Cdf(double value) const;
 
+  // These change only how much memory it takes, and how fast it counts: see bins.h.
+  void Compact() { bins_.Compact(); }
+  void UseNarrowCounters() { bins_.UseNarrowRings(); }
+  void KeepOnlyRecipe(std::function<Histogram()> recipe, size_t bytes);
   size_t MemoryBytes() const { return sizeof(*this) + bins_.HeapBytes(); }
 
  private:

@@ -9,7 +9,7 @@
 namespace quantscope {
 
 inline constexpr std::string_view kJsonFormatName = "quantscope-histograms";
-inline constexpr int kJsonFormatVersion = 2;  // Version 1 lacks "holds" and "integral".
+inline constexpr int kJsonFormatVersion = 2;  // Version 1 lacks "holds", "integral" and "int8".
 
 std::string FormatJson(const Dump& dump);
 

@@ -1,73 +1,41 @@
-#include <simdjson.h>
-
 #include <algorithm>
 #include <charconv>
-#include <nlohmann/json.hpp>
+#include <cstring>
 #include <set>
-#include <tuple>
 #include <utility>
 
-#include "quant/fail.h"
+#include "quant/json_fields.h"
 #include "quant/json_format.h"
 #include "quant/limits.h"
+#include "quant/shared_loop.h"
 
 namespace quantscope {
 namespace {
 
-namespace json = simdjson::dom;
-
-template <typename T>
-T Field(json::element object, std::string_view key) {
-  json::element element;
-  if (object[key].get(element) != simdjson::SUCCESS) Fail("\"{}\" is missing", key);
-  if constexpr (std::same_as<T, json::element>) {
-    return element;
-  } else {
-    T value{};
-    if (element.get(value) != simdjson::SUCCESS) Fail("\"{}\" has the wrong type", key);
-    return value;
-  }
-}
-
-bool Has(json::element object, std::string_view key) {
-  return object[key].error() == simdjson::SUCCESS;
-}
-
-template <std::integral Integer>
-Integer IntegerField(json::element object, std::string_view key, int64_t least = 0) {
-  const auto value = Field<int64_t>(object, key);
-  if (value < least || !std::in_range<Integer>(value)) Fail("\"{}\" cannot be {}", key, value);
-  return static_cast<Integer>(value);
-}
-
-std::string NameField(json::element object, std::string_view key) {
-  if (!object[key].is_array()) return std::string(Field<std::string_view>(object, key));
-  std::string name;
-  for (const json::element element : Field<json::array>(object, key)) {
-    uint64_t byte = 0;
-    if (element.get(byte) != simdjson::SUCCESS || byte > 255) Fail("\"{}\" is no name", key);
-    name += static_cast<char>(byte);
-  }
-  return name;
-}
+using json::Field;
+using json::Has;
+using json::IntegerField;
+using json::NameField;
 
 Bins::Side ReadSide(json::element histogram, std::string_view sign) {
   if (!Has(histogram, sign)) return {};
   const auto object = Field<json::element>(histogram, sign);
   Bins::Side side{{IntegerField<uint32_t>(object, "low"), IntegerField<uint32_t>(object, "high")},
                   {}};
-  side.counts.reserve(binning::kBinsPerSign);
+  side.counts.resize(binning::kBinsPerSign);
+  size_t size = 0;
   for (const json::element entry : Field<json::array>(object, "counts")) {
-    uint64_t count = 0;
-    int64_t empty_run = 0;
-    const bool is_count = entry.get(count) == simdjson::SUCCESS;
-    if (!is_count && entry.get(empty_run) != simdjson::SUCCESS) Fail("a count is no whole number");
-    const uint64_t bins = is_count ? 1 : 0 - static_cast<uint64_t>(empty_run);
-    if (bins > binning::kBinsPerSign - side.counts.size()) {
+    int64_t number = 0;
+    const bool is_small = entry.get(number) == simdjson::SUCCESS;
+    uint64_t count = std::max<int64_t>(number, 0);
+    if (!is_small && entry.get(count) != simdjson::SUCCESS) Fail("a count is no whole number");
+    const uint64_t bins = number < 0 ? 0 - static_cast<uint64_t>(number) : 1;
+    if (bins > binning::kBinsPerSign - size) {
       Fail("a histogram has more than {} bins of one sign", binning::kBinsPerSign);
     }
-    is_count ? side.counts.push_back(count) : side.counts.resize(side.counts.size() + bins);
+    side.counts[std::exchange(size, size + bins)] = count;
   }
+  side.counts.resize(size);
   return side;
 }
 
@@ -94,6 +62,10 @@ void ReadTensor(json::element object, TensorRecord& tensor) {
   tensor.op_type = NameField(object, "op_type");
   tensor.output_index = IntegerField<int>(object, "output_index");
   tensor.integral = Has(object, "integral") && Field<bool>(object, "integral");
+  if (Has(object, "int8")) {
+    tensor.int8 = object["int8"].is_string() ? Int8Form{.varies = true}
+                                             : Int8Form{json::ParamsField(object, "int8")};
+  }
   tensor.histogram = ReadHistogram(Field<json::element>(object, "histogram"));
   if (!Has(object, "channels")) return;
   const auto channels = Field<json::array>(object, "channels");
@@ -123,23 +95,19 @@ RunSet::Spans SpansField(json::element object, std::string_view key) {
   return spans;
 }
 
-RunSet ReadRunSet(json::array entries) {
-  RunSet set;
-  for (const json::element entry : entries) {
-    const RunSet more =
-        Has(entry, "data")
-            ? RunSet({IdField(entry, "data"), IntegerField<uint32_t>(entry, "of", 1)},
-                     SpansField(entry, "shards"))
-            : RunSet({IdField(entry, "observation"), 0}, SpansField(entry, "runs"));
-    if (const std::string twice = set.Overlap(more); !twice.empty()) {
-      Fail("\"holds\" repeats {}", twice);
-    }
-    set.Add(more);
+void AddRuns(json::element entry, RunSet& set) {
+  const RunSet more = Has(entry, "data")
+                          ? RunSet({IdField(entry, "data"), IntegerField<uint32_t>(entry, "of", 1)},
+                                   SpansField(entry, "shards"))
+                          : RunSet({IdField(entry, "observation"), 0}, SpansField(entry, "runs"));
+  if (const std::string twice = set.Overlap(more); !twice.empty()) {
+    Fail("\"holds\" repeats {}", twice);
   }
-  return set;
+  set.Add(more);
 }
 
-void ReadHeader(json::element root, Dump& dump) {
+// Returns the version.
+int64_t ReadHeader(json::element root, Dump& dump) {
   if (!Has(root, "format") || NameField(root, "format") != kJsonFormatName) {
     Fail("not a quantscope dump");
   }
@@ -147,79 +115,125 @@ void ReadHeader(json::element root, Dump& dump) {
   if (version < 1 || version > kJsonFormatVersion) {
     Fail("format version {}, but this release reads 1 to {}", version, kJsonFormatVersion);
   }
-  if (version >= 2) dump.run_set = ReadRunSet(Field<json::array>(root, "holds"));
   dump.net_name = NameField(root, "net");
   dump.fingerprint = NameField(root, "fingerprint");
   dump.runs = Field<uint64_t>(root, "runs");
   dump.ranges_only = Field<bool>(root, "ranges_only");
+  return version;
 }
 
-int LineAt(std::string_view text, size_t offset) {
-  return 1 + static_cast<int>(std::ranges::count(text.substr(0, offset), '\n'));
-}
-
-// simdjson is fast because it keeps no positions, so a slower parser finds the fault.
-[[noreturn]] void FailOnSyntax(std::string_view text, const std::string& source) {
-  size_t offset = text.size();
-  try {
-    std::ignore = nlohmann::json::parse(text, [](auto&&... /*value*/) { return false; });
-  } catch (const nlohmann::json::parse_error& error) {
-    offset = error.byte - 1;
-  } catch (const nlohmann::json::exception&) {
-    offset = 0;
-  }
-  Fail("{}:{}: the JSON is {}", source, LineAt(text, offset),
-       offset >= text.size() ? "cut off" : "damaged, or more text follows it");
-}
-
-// Follows the tensors through the text by their "blob" keys.
-class TensorLines {
+// A parsed document takes ten times the memory of its text. So the objects that lie directly within
+// the outermost one are cut out, to be parsed one at a time, and their numbers take their places.
+class Outline {
  public:
-  explicit TensorLines(std::string_view text) : rest_(text) {}
+  struct Piece {
+    std::string_view text;
+    int line;
+  };
 
-  int Next() {
-    constexpr std::string_view kKey = R"("blob":)";
-    const size_t found = rest_.find(kKey);
-    if (found == std::string_view::npos) return line_;
-    line_ += LineAt(rest_, found) - 1;
-    rest_.remove_prefix(found + kKey.size());
-    return line_;
+  explicit Outline(const std::string& text) {
+    size_t copied = 0;
+    size_t counted = 0;
+    size_t start = 0;
+    int line = 1;
+    int depth = 0;
+    for (size_t at = 0; (at += std::strcspn(&text[at], R"({}")")) < text.size(); ++at) {
+      if (text[at] == '"') {
+        at = EndOfString(text, at);
+      } else if (text[at] == '{' && ++depth == 2) {
+        start = at;
+      } else if (text[at] == '}' && depth-- == 2) {
+        line += std::count(&text[std::exchange(counted, start)], &text[start], '\n');
+        text_.append(text, copied, start - copied);
+        text_ += fmt::format(R"({{"piece":{}}})", pieces_.size());
+        copied = at + 1;
+        pieces_.push_back({{&text[start], &text[copied]}, line});
+      }
+    }
+    text_.append(text, copied);
+  }
+
+  const std::string& text() const { return text_; }
+
+  std::vector<Piece> PiecesIn(json::element root, std::string_view key) const {
+    std::vector<Piece> pieces;
+    for (const json::element place : Field<json::array>(root, key)) {
+      if (!place.is_object()) Fail("\"{}\" holds something other than objects", key);
+      pieces.push_back(pieces_.at(Field<uint64_t>(place, "piece")));
+    }
+    return pieces;
   }
 
  private:
-  std::string_view rest_;
-  int line_ = 1;
+  static size_t EndOfString(std::string_view text, size_t at) {
+    while (++at < text.size() && text[at] != '"') at += text[at] == '\\';
+    return std::min(at, text.size() - 1);
+  }
+
+  std::string text_;
+  std::vector<Piece> pieces_;
+};
+
+class DumpReader {
+ public:
+  DumpReader(const std::string& text, const std::string& source)
+      : text_(text), outline_(text), dump_{.source = source} {}
+
+  Dump Read() && {
+    std::vector<Outline::Piece> holds;
+    std::vector<Outline::Piece> tensors;
+    Parse({outline_.text(), 1}, [&](json::element root) {
+      if (ReadHeader(root, dump_) >= 2) holds = outline_.PiecesIn(root, "holds");
+      tensors = outline_.PiecesIn(root, "tensors");
+    });
+    for (const Outline::Piece& piece : holds) {
+      Parse(piece, [&](json::element entry) { AddRuns(entry, dump_.run_set); });
+    }
+    dump_.tensors.resize(tensors.size());
+    ForEachHistogram(tensors.size(), [&](size_t index) {
+      dump_.tensors[index].line = tensors[index].line;
+      Parse(tensors[index],
+            [&](json::element object) { ReadTensor(object, dump_.tensors[index]); });
+    });
+    std::set<TensorKey> keys;
+    for (const TensorRecord& tensor : dump_.tensors) {
+      if (keys.insert(tensor.key).second) continue;
+      Fail("{}:{}: {} appears twice", dump_.source, tensor.line, Describe(tensor.key));
+    }
+    return std::move(dump_);
+  }
+
+ private:
+  template <typename Use>
+  void Parse(Outline::Piece piece, Use use) const {
+    simdjson::dom::parser parser;
+    json::element root;
+    if (parser.parse(piece.text.data(), piece.text.size()).get(root) != simdjson::SUCCESS) {
+      json::FailOnSyntax(text_, dump_.source);
+    }
+    try {
+      use(root);
+    } catch (const Error& error) {
+      Fail("{}:{}: {}", dump_.source, piece.line, error.what());
+    }
+  }
+
+  const std::string& text_;
+  const Outline outline_;
+  Dump dump_;
 };
 
 }  // namespace
 
 Dump ParseJson(const std::string& text, const std::string& source) {
-  json::parser parser;
-  json::element root;
-  if (parser.parse(text).get(root) != simdjson::SUCCESS) FailOnSyntax(text, source);
-
-  Dump dump{.source = source};
-  TensorLines lines(text);
-  int line = 1;
-  try {
-    ReadHeader(root, dump);
-    std::set<TensorKey> keys;
-    for (const json::element element : Field<json::array>(root, "tensors")) {
-      TensorRecord& tensor = dump.tensors.emplace_back();
-      tensor.line = line = lines.Next();
-      ReadTensor(element, tensor);
-      if (!keys.insert(tensor.key).second) Fail("{} appears twice", Describe(tensor.key));
-    }
-  } catch (const Error& error) {
-    Fail("{}:{}: {}", source, line, error.what());
-  }
-  return dump;
+  return DumpReader(text, source).Read();
 }
 
 Histogram ParseHistogram(const std::string& text) {
-  json::parser parser;
+  simdjson::dom::parser parser;
   json::element root;
-  if (parser.parse(text).get(root) != simdjson::SUCCESS) FailOnSyntax(text, "saved histogram");
+  if (parser.parse(text).get(root) != simdjson::SUCCESS)
+    json::FailOnSyntax(text, "saved histogram");
   return ReadHistogram(root);
 }
 

@@ -2,22 +2,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "quant/json_fields.h"
 #include "quant/json_format.h"
 
 namespace quantscope {
 namespace {
-
-// JSON strings are Unicode, and names need not be: any other name becomes a list of its bytes.
-std::string Name(const std::string& name) {
-  try {
-    return nlohmann::json(name).dump();
-  } catch (const nlohmann::json::type_error&) {
-    return fmt::format("{}", std::vector<uint8_t>(name.begin(), name.end()));
-  }
-}
 
 // A negative entry stands for that many empty bins.
 void AppendCounts(const std::vector<uint64_t>& counts, std::string& text) {
@@ -56,6 +47,14 @@ void AppendHistogram(const Histogram& histogram, std::string& text) {
   text += '}';
 }
 
+std::string FormatType(const TensorRecord& tensor) {
+  std::string fields = tensor.integral ? R"("integral":true,)" : "";
+  if (!tensor.int8) return fields;
+  return fields + fmt::format(R"("int8":{},)", tensor.int8->varies
+                                                   ? R"("varies")"
+                                                   : json::FormatParams(tensor.int8->params));
+}
+
 std::string FormatRunSet(const RunSet& set) {
   std::vector<std::string> entries;
   for (const auto& [source, spans] : set.sources()) {
@@ -82,14 +81,14 @@ std::string FormatJson(const Dump& dump) {
   std::string text = fmt::format(
       R"({{"format":"{}","version":{},"net":{},"fingerprint":{},"runs":{},"ranges_only":{},)"
       R"("holds":{},"tensors":[)",
-      kJsonFormatName, kJsonFormatVersion, Name(dump.net_name), Name(dump.fingerprint), dump.runs,
-      dump.ranges_only, FormatRunSet(dump.run_set));
+      kJsonFormatName, kJsonFormatVersion, json::FormatName(dump.net_name),
+      json::FormatName(dump.fingerprint), dump.runs, dump.ranges_only, FormatRunSet(dump.run_set));
   for (const TensorRecord& tensor : dump.tensors) {
     text += fmt::format(
         R"({}{{"blob":{},"write":{},"op_index":{},"op_type":{},"output_index":{},{}"histogram":)",
-        &tensor == dump.tensors.data() ? "\n" : ",\n", Name(tensor.key.blob), tensor.key.write,
-        tensor.op_index, Name(tensor.op_type), tensor.output_index,
-        tensor.integral ? R"("integral":true,)" : "");
+        &tensor == dump.tensors.data() ? "\n" : ",\n", json::FormatName(tensor.key.blob),
+        tensor.key.write, tensor.op_index, json::FormatName(tensor.op_type), tensor.output_index,
+        FormatType(tensor));
     AppendHistogram(tensor.histogram, text);
     for (const Histogram& channel : tensor.channels) {
       text += &channel == tensor.channels.data() ? R"(,"channels":[)" : ",";

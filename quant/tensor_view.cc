@@ -159,7 +159,10 @@ void FitChannels(size_t count, std::vector<Histogram>& channels) {
   if (!channels.empty() && channels.size() != count) {
     Fail("it has {} channels, and had {} before", count, channels.size());
   }
-  channels.resize(count);
+  if (!channels.empty()) return;
+  Histogram blank;
+  blank.UseNarrowCounters();
+  channels.resize(count, blank);
 }
 
 void AddChannels(const TensorView& tensor, int axis, std::vector<Histogram>& channels) {

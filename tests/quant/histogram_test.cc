@@ -11,6 +11,8 @@
 #include <map>
 
 #include "quant/json_format.h"
+#include "quant/level_counter.h"
+#include "quant/linear_bins.h"
 #include "quant/range.h"
 #include "quant/tensor_view.h"
 #include "tests/support/files.h"
@@ -102,10 +104,12 @@ TEST_P(OnEachTarget, StateFollowsTheDefinitionHoweverValuesArrive) {
 
     if (trial % 2 == 0) std::ranges::shuffle(values, random);
     std::array<Histogram, 3> shards;
+    shards[trial % 3].UseNarrowCounters();
     Histogram range;
     for (size_t done = 0; done < values.size();) {
       const size_t size = std::min<size_t>(values.size() - done, random() % (2 << random() % 13));
       shards[random() % 3].Add(std::span(values).subspan(done, size));
+      if (random() % 16 == 0) shards[random() % 3].Compact();
       AddToRange(values.data() + done, size, ElementType::kFloat32, range);
       done += size;
     }
@@ -114,6 +118,29 @@ TEST_P(OnEachTarget, StateFollowsTheDefinitionHoweverValuesArrive) {
     ASSERT_TRUE(shards[1].state() == expected) << trial;
     ASSERT_TRUE(range == KeepRange(shards[1])) << trial;
     ASSERT_LE(shards[1].MemoryBytes(), 256 * 1024);
+  }
+}
+
+TEST_P(OnEachTarget, NarrowCountersCarryOver) {
+  Values values(1 << 20);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * i % 11) - 4.5F;
+  Histogram narrow;
+  narrow.UseNarrowCounters();
+  narrow.Add(values);
+  EXPECT_TRUE(narrow.state() == ExpectedState({values.begin(), values.end()}));
+}
+
+TEST_P(OnEachTarget, LevelsAreCountedExactly) {
+  std::mt19937 random(2);
+  LevelCounter counter;
+  for (const size_t size : {0, 63, 8192, 8255, 70'001}) {
+    std::vector<uint8_t> levels(size);
+    LevelCounts expected{};
+    for (uint8_t& level : levels)
+      ++expected[level = random() % 3 == 0 ? random() : 255 * (random() % 2)];
+    counter.Add(levels);
+    EXPECT_EQ(counter.Take(), expected) << size;
+    EXPECT_EQ(Quantized(Dequantized(expected, {0.1F, 7}), {0.1F, 7}), expected) << size;
   }
 }
 
@@ -229,6 +256,25 @@ TEST(Histogram, QuantilesAtTheEdges) {
   EXPECT_EQ(HistogramOf({-1, -2, -3}).Quantile(0.9), -1);
   EXPECT_TRUE(std::isnan(Histogram().Quantile(0.5)));
   EXPECT_ERROR(histogram.Quantile(99), "between 0 and 1");
+}
+
+TEST(Histogram, CdfFollowsTheRawValues) {
+  const Values values = Clamped(Normals(100000), -1, 2);
+  const Histogram histogram = HistogramOf(values);
+  for (const float x : {-kInf, -1.5F, -1.0F, -0.3F, 0.0F, 0.7F, 1.999F, 2.0F, kInf}) {
+    const auto expected = std::ranges::count_if(values, [&](float value) { return value <= x; });
+    EXPECT_NEAR(histogram.Cdf(x), expected / 1e5, 2e-4) << x;
+  }
+  EXPECT_EQ(HistogramOf({-1, 0, 0, 3}).Cdf(0), 0.75);
+  EXPECT_TRUE(std::isnan(Histogram().Cdf(0)));
+}
+
+TEST(Histogram, AtRestItTakesMemoryInStepWithItsFile) {
+  const Histogram real = ParseHistogram(FormatHistogram(HistogramOf(Normals(1 << 20))));
+  EXPECT_LT(real.MemoryBytes(), FormatHistogram(real).size());
+  const Histogram coarse = FromLinearBins({-1, 1, std::vector<uint64_t>(16, 100000)});
+  EXPECT_LT(coarse.MemoryBytes(), 1024);
+  EXPECT_NEAR(coarse.Quantile(0.75), 0.5, 0.001);
 }
 
 TEST(Histogram, AFewValuesTakeLittleMemory) {
