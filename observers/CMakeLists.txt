@@ -1,6 +1,8 @@
 quantscope_library(observers
   caffe2_internals.cc
   collector.cc
+  derivation_rules.cc
+  derived_counts.cc
   dnnlowp_settings.cc
   dump_names.cc
   dump_writer.cc
@@ -28,7 +30,7 @@ target_link_libraries(quantscope_observers
   PRIVATE Threads::Threads)
 set_target_properties(quantscope_observers PROPERTIES OUTPUT_NAME quantscope) # The one to preload.
 # Caffe2's headers take longer to compile than all these files together.
-set_target_properties(quantscope_observers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 13)
+set_target_properties(quantscope_observers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
 
 if(TARGET quantscope::caffe2_cuda)
   target_sources(quantscope_observers PRIVATE device_accumulator_cuda.cc)

@@ -1,5 +1,6 @@
 #include "observers/caffe2_internals.h"
 
+#include "observers/registry.h"
 #include "observers/tsan_hints.h"
 
 namespace quantscope {
@@ -21,6 +22,24 @@ template struct WorkspaceAccess<&OperatorBase::operator_ws_>;
 void Publish(Observable<NetBase>&, std::unique_ptr<Observable<NetBase>::Observer>);
 void Publish(Observable<OperatorBase>&, std::unique_ptr<Observable<OperatorBase>::Observer>);
 
+template <typename T>
+union Undestroyed {
+  Undestroyed() : value() {}
+  ~Undestroyed() {}
+  T value;
+};
+
+// A run may be walking the list, so its old storage is neither freed nor emptied.
+template <typename Observer>
+void GrowBesideReaders(std::vector<std::unique_ptr<Observer>>& list) {
+  using List = std::vector<std::unique_ptr<Observer>>;
+  const auto former = std::make_shared<Undestroyed<List>>();
+  TheRegistry().abandoned.emplace_back(former);
+  former->value.reserve(2 * list.size());
+  for (const auto& observer : list) former->value.emplace_back(observer.get());
+  list.swap(former->value);
+}
+
 // A running subject reads its count of observers without a lock. It then calls nothing if that is
 // 0, a cached pointer if it is 1, and only otherwise walks the list. Caffe2 stores the count before
 // the pointer, so a run can call garbage. We store it last, and x86 keeps loads in order.
@@ -30,6 +49,7 @@ struct ObserverAccess {
                       std::unique_ptr<caffe2::ObserverBase<Subject>> observer) {
     HintRelease(observer.get());
     auto& list = subject.*kList;
+    if (list.size() >= 2 && list.size() == list.capacity()) GrowBesideReaders(list);
     list.push_back(std::move(observer));
     if (list.size() == 1) subject.*kCached = list.front().get();
     std::atomic_ref(subject.*kCount).store(list.size(), std::memory_order_release);

@@ -5,6 +5,7 @@
 #include "caffe2/core/scope_guard.h"
 #include "observers/net_layout.h"
 #include "observers/registry.h"
+#include "observers/saver.h"
 #include "quant/fail.h"
 #include "quant/log.h"
 
@@ -13,6 +14,10 @@ namespace {
 
 // A net that is created anew after each step of training would otherwise get a dump for each.
 constexpr int kMaxWeightVersions = 32;
+
+// A write takes longer than many a run, so a loop over RunNetOnce does not wait for one each time.
+constexpr int kEndsWrittenAtOnce = 8;
+constexpr std::chrono::seconds kTimeBetweenEnds(1);
 
 // Caffe2 tells nets of one name apart by appending _1, _2 and so on.
 std::string_view FamilyName(std::string_view name) {
@@ -38,6 +43,9 @@ void WriteWithinMemory(NetRecorder& net, Write write) {
 struct Collector::Output {
   bool in_forked_child = false;
   Clock::time_point refreshed = Clock::now();  // Belongs to the caller of KeepUp.
+  std::atomic<int64_t> ends = 0;
+  std::atomic<Clock::time_point> ends_written{};
+  std::atomic<bool> has_unwritten_ends = false;
 
   std::mutex mutex;                     // Taken before any other.
   std::atomic<DumpWriter*> to_leave{};  // The writer, for a forked child, which cannot lock.
@@ -94,28 +102,34 @@ NetRecorder* Collector::RecorderFor(const caffe2::NetDef& net, const ObserverOpt
   if (blank.tensors.empty()) return nullptr;
   const int standing = ExternalReads(net).empty() ? 0 : CountOperators(net);
   const std::scoped_lock lock(TheRegistry().mutex);
-  for (Net& other : nets_) {
-    NetRecorder& known = other.recorder;
+  for (Net* other : NetsLike(blank)) {
+    NetRecorder& known = other->recorder;
     if (!options.mul_nets && known.options() == options && known.blank().SameNet(blank) &&
         FamilyName(known.blank().net_name) == FamilyName(blank.net_name)) {
       return &known;
     }
   }
-  return &nets_.emplace_back(std::move(blank), options, standing).recorder;
+  return &AddNet(std::move(blank), options, standing).recorder;
+}
+
+Collector::Net& Collector::AddNet(Dump blank, const ObserverOptions& options, int standing) {
+  Net& net = nets_.emplace_back(std::move(blank), options, standing);
+  by_fingerprint_.emplace(net.recorder.blank().fingerprint, &net);
+  return net;
 }
 
 NetRecorder& Collector::RecorderForWeights(NetRecorder& family, uint64_t weights_hash) {
   int versions = 0;
-  for (Net& net : nets_) {
-    if (net.family != &family) continue;
-    if (!net.weights_hash) net.weights_hash = weights_hash;
-    if (++versions == kMaxWeightVersions || net.weights_hash == weights_hash) return net.recorder;
+  for (Net* net : NetsLike(family.blank())) {
+    if (net->family != &family) continue;
+    if (!net->weights_hash) net->weights_hash = weights_hash;
+    if (++versions == kMaxWeightVersions || net->weights_hash == weights_hash) return net->recorder;
   }
   if (versions + 1 == kMaxWeightVersions) {
     LogWarning(fmt::format("net '{}' has run with {} sets of weights; further ones join the last",
                            family.blank().net_name, kMaxWeightVersions));
   }
-  Net& net = nets_.emplace_back(family.blank(), family.options(), family.standing());
+  Net& net = AddNet(family.blank(), family.options(), family.standing());
   net.family = &family;
   net.weights_hash = weights_hash;
   return net.recorder;
@@ -204,25 +218,49 @@ void Collector::WriteOrLog(Occasion occasion, const Selection& selected) noexcep
 
 Collector::Clock::time_point Collector::KeepUp() noexcept {
   double seconds = ObserverOptions().refresh_seconds;
+  bool has_periods = false;
   {
     const std::scoped_lock lock(TheRegistry().mutex);
     if (!nets_.empty()) seconds = HUGE_VAL;
-    for (Net& net : nets_) seconds = std::min(seconds, net.recorder.options().refresh_seconds);
+    for (const Net& net : nets_) {
+      seconds = std::min(seconds, net.recorder.options().refresh_seconds);
+      has_periods |= net.recorder.ClosedPeriods() > 0;
+    }
   }
   const auto interval =
       std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
   const bool is_due = Clock::now() >= output_->refreshed + interval;
   if (is_due) output_->refreshed = Clock::now();
-  WriteOrLog(Occasion::kRefresh, [&](const NetRecorder&) { return is_due; });
-  return output_->refreshed + interval;
+  if (is_due || has_periods)
+    WriteOrLog(Occasion::kRefresh, [&](const NetRecorder&) { return is_due; });
+
+  const auto ends_due = [&] { return output_->ends_written.load() + kTimeBetweenEnds; };
+  if (output_->has_unwritten_ends && Clock::now() >= ends_due()) WriteFinishedNets();
+  const Clock::time_point next = output_->refreshed + interval;
+  return output_->has_unwritten_ends ? std::min(next, ends_due()) : next;
 }
 
-void Collector::WriteFinishedNets() noexcept {
+void Collector::NoteNetEnded() noexcept {
+  if (path_.empty()) return;
+  const bool is_rare = Clock::now() >= output_->ends_written.load() + kTimeBetweenEnds;
+  if (output_->has_unwritten_ends) return;
+  if (!is_rare && output_->ends >= kEndsWrittenAtOnce) {
+    output_->has_unwritten_ends = true;
+    return StartSaver();
+  }
   {
     const std::scoped_lock lock(TheRegistry().mutex);
     if (std::ranges::any_of(nets_, [](Net& net) { return net.recorder.AnyRunning(); })) return;
   }
+  output_->ends = is_rare ? 1 : output_->ends + 1;
+  WriteFinishedNets();
+}
+
+void Collector::WriteFinishedNets() noexcept {
+  output_->has_unwritten_ends = false;
+  output_->ends_written = Clock::now();
   WriteOrLog(Occasion::kNetEnded, [](const NetRecorder& net) { return net.probes == 0; });
+  output_->ends_written = Clock::now();
 }
 
 void Collector::Close() noexcept {

@@ -4,7 +4,9 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
+#include <ranges>
 
 #include "caffe2/proto/caffe2_pb.h"
 #include "observers/dump_writer.h"
@@ -55,9 +57,9 @@ class Collector {
   // These have no caller to throw to, and so log their failures.
   // Writes closed periods, and refreshes the final dump if that is due. Returns when it next is.
   Clock::time_point KeepUp() noexcept;
-  // Those with no copy left. Put off while any net runs, because a subnet may come and go in each
-  // run of its parent.
-  void WriteFinishedNets() noexcept;
+  // Writes those with no copy left. That is put off while any net runs, because a subnet may come
+  // and go in each run of its parent. Where nets keep ending, KeepUp writes them once a second.
+  void NoteNetEnded() noexcept;
   // Writes the nets that have data, and gives up the name.
   void Close() noexcept;
 
@@ -82,7 +84,13 @@ class Collector {
   struct Output;
   using Selection = std::function<bool(const NetRecorder&)>;
 
+  Net& AddNet(Dump blank, const ObserverOptions& options, int standing);
+  auto NetsLike(const Dump& blank) {
+    const auto [first, last] = by_fingerprint_.equal_range(blank.fingerprint);
+    return std::ranges::subrange(first, last) | std::views::values;
+  }
   void Write(Occasion occasion, const Selection& selected);
+  void WriteFinishedNets() noexcept;
   void WritePeriods(NetRecorder& net);
   void WriteOrLog(Occasion occasion, const Selection& selected) noexcept;
   void Report(const std::exception& error) noexcept;
@@ -93,6 +101,7 @@ class Collector {
 
   // Guarded by the registry's mutex.
   std::list<Net> nets_;
+  std::multimap<std::string_view, Net*> by_fingerprint_;
   std::string last_error_;
 };
 

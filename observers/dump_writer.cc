@@ -38,8 +38,7 @@ DumpWriter::History& DumpWriter::HistoryOf(const NetRecorder& net) {
   }
   for (std::string identity = net.blank().net_name + net.blank().fingerprint;; identity += '+') {
     std::string label = NetLabel(net.blank().net_name, identity);
-    const auto taken = [&](const auto& other) { return other.second.label == label; };
-    if (std::ranges::any_of(histories_, taken)) continue;
+    if (!labels_.insert(label).second) continue;
     history.label = std::move(label);
     return history;
   }

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "observers/name_claim.h"
 #include "observers/net_recorder.h"
@@ -64,6 +65,7 @@ class DumpWriter {
   NameClaim claim_;
   std::optional<DumpSetName> beside_;
   std::map<const NetRecorder*, History> histories_;
+  std::set<std::string> labels_;
 };
 
 // The file's contents, in the format that the name and the statistic call for.

@@ -32,7 +32,11 @@ NetProbe::NetProbe(caffe2::NetBase& net, Collector::Lease lease, NetRecorder& re
     const bool overwritten = std::ranges::count(reader.Outputs(), blob) != 0;
     (overwritten ? before_ : after_)[read.op_index].push_back({blob, i});
   }
-  if (by_weights) weights_ = WeightsOf(net, recorder.options());
+  const ObserverOptions& options = recorder.options();
+  if (options.statistic == Statistic::kHistogram && !options.channel_axis) {
+    rules_ = FindDerivationRules(net, tensors);
+  }
+  if (by_weights) weights_ = WeightsOf(net, options);
   ++recorder.probes;
 }
 
@@ -49,7 +53,7 @@ void NetProbe::PrepareFirstRun() {
     --std::exchange(recorder_, &chosen)->probes;
     weights_.clear();
   }
-  copy_ = recorder_->AddCopy();
+  copy_ = recorder_->AddCopy(rules_);
   generation_ = TheRegistry().generation;
 }
 
@@ -65,7 +69,7 @@ void NetProbe::Record(const std::vector<Watched>& tensors, caffe2::OperatorBase&
   if (run_ != NetRecorder::Run::kObserved) return;
   for (const auto& [blob, index] : tensors) {
     try {
-      copy_->tensors[index].Record(*blob, op);
+      if (!copy_->derived->Record(index, *blob, op)) copy_->tensors[index].Record(*blob, op);
     } catch (const std::bad_alloc&) {
       recorder_->NoteOutOfMemory();
     } catch (const std::exception& error) {
@@ -79,6 +83,11 @@ void NetProbe::FinishRun() {
   if (run == NetRecorder::Run::kNone) return;
   // Once the net returns, anyone may overwrite a tensor that a kernel of ours is still reading.
   for (TensorRecorder& tensor : copy_->tensors) tensor.WaitForDevice();
+  try {
+    if (run == NetRecorder::Run::kObserved) copy_->derived->FinishRun(failed_);
+  } catch (const std::bad_alloc&) {
+    recorder_->NoteOutOfMemory();
+  }
   if (recorder_->FinishRun(*copy_, run, failed_)) WakeSaver();
 }
 
@@ -94,7 +103,7 @@ Collector::Lease NetProbe::Release() noexcept {
 }
 
 void NetProbe::Finish() noexcept {
-  if (const Collector::Lease lease = Release(); lease.collector()) collector_->WriteFinishedNets();
+  if (const Collector::Lease lease = Release(); lease.collector()) collector_->NoteNetEnded();
 }
 
 }  // namespace quantscope

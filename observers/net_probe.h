@@ -44,6 +44,7 @@ class NetProbe {
   NetRecorder& family_;                       // The first recorder of nets with these operators.
   std::vector<std::vector<Watched>> before_;  // For each operator.
   std::vector<std::vector<Watched>> after_;
+  std::vector<DerivationRule> rules_;
   std::vector<const caffe2::Blob*> weights_;  // Empty once they have decided on the recorder.
 
   // These change only under the registry's mutex.

@@ -37,10 +37,16 @@ Histogram Sum(Histogram sum, const Histogram& more, bool ranges_only) {
 // Copies may disagree on a tensor's number of channels. The first to have any decides.
 void MergeChannels(std::vector<Histogram> more, std::vector<Histogram>& sum) {
   if (sum.empty()) {
+    for (Histogram& channel : more) channel.Compact();
     sum = std::move(more);
   } else if (sum.size() == more.size()) {
     for (size_t i = 0; i < sum.size(); ++i) sum[i].Merge(more[i]);
   }
+}
+
+bool IsSpare(const NetRecorder::Copy& copy) {
+  return copy.retired && !copy.running &&
+         std::ranges::none_of(copy.tensors, &TensorRecorder::uses_device);
 }
 
 void DropChannels(std::vector<TensorRecord>& tensors) {
@@ -52,6 +58,7 @@ void DropChannels(std::vector<TensorRecord>& tensors) {
 // What a copy has handed in, or else the mark that ends a period.
 struct NetRecorder::Part {
   std::vector<TensorRecord> tensors;
+  std::vector<Histogram> derived;  // More for each of them, or empty.
   uint64_t runs = 0;
   size_t bytes = 0;
   uint64_t ends_period = 0;
@@ -105,9 +112,17 @@ void NetRecorder::RestartInChild() {
   TheRegistry().abandoned.emplace_back(std::exchange(counts_, std::make_unique<Counts>(blank_)));
 }
 
-std::shared_ptr<NetRecorder::Copy> NetRecorder::AddCopy() {
+std::shared_ptr<NetRecorder::Copy> NetRecorder::AddCopy(std::vector<DerivationRule> rules) {
   auto copy = std::make_shared<Copy>();
   const std::scoped_lock lock(counts_->copies_mutex);
+  for (auto& other : counts_->copies) {
+    if (!IsSpare(*other) || other->derived->rules() != rules) continue;
+    // Its former net still holds the old one, and must go on finding that retired.
+    std::swap(*copy, *other);
+    std::swap(copy->retired, other->retired);
+    return other = std::move(copy);
+  }
+  copy->derived = std::make_unique<DerivedCounts>(std::move(rules));
   for (size_t i = 0; i < blank_.tensors.size(); ++i) {
     TensorRecorder& tensor = copy->tensors.emplace_back(options_.statistic, options_.channel_axis);
     if (counts_->out_of_memory) tensor.DropChannels();
@@ -120,11 +135,13 @@ void NetRecorder::Retire(Copy& copy) noexcept {
     {
       const std::scoped_lock lock(counts_->copies_mutex);
       copy.retired = true;
-      if (copy.running) return;
+      const auto spares =
+          std::ranges::count_if(counts_->copies, [](auto& c) { return IsSpare(*c); });
+      if (copy.running || (IsSpare(copy) && spares == 1)) return;
       HandIn(copy);
       std::erase_if(counts_->copies, [&](const auto& other) { return other.get() == &copy; });
     }
-    // Or a net that is created anew for each run would fill the queue.
+    // Or nets that come and go would fill the queue.
     const std::scoped_lock lock(counts_->sums_mutex);
     Settle();
   } catch (const std::exception&) {
@@ -165,14 +182,18 @@ bool NetRecorder::FinishRun(Copy& copy, Run run, bool failed) {
   return runs % options_.dump_freq == 0 && ClosePeriod(runs / options_.dump_freq);
 }
 
-// Needs copies_mutex. If it throws, nothing has moved.
+// Needs copies_mutex. If it throws, no counts have moved.
 void NetRecorder::HandIn(Copy& copy) {
   if (copy.has_counts) {
     Part& part = counts_->queue.emplace_back(
         Part{.tensors = std::vector<TensorRecord>(copy.tensors.size())});
-    for (size_t i = 0; i < part.tensors.size(); ++i) copy.tensors[i].MoveTo(part.tensors[i]);
+    part.derived = copy.derived->Take();
+    for (size_t i = 0; i < part.tensors.size(); ++i) {
+      if (!copy.tensors[i].MoveTo(part.tensors[i])) counts_->out_of_memory = true;
+    }
     part.runs = std::exchange(copy.runs, 0);
     part.bytes = MemoryBytes(part.tensors);
+    for (const Histogram& more : part.derived) part.bytes += more.MemoryBytes();
     counts_->waiting_bytes += part.bytes;
     ++counts_->version;
   }
@@ -251,10 +272,15 @@ void NetRecorder::Absorb(Part& part) {
     TensorRecord& more = part.tensors.back();
     TensorRecord& total = counts.total.tensors[part.tensors.size() - 1];
     TensorRecord& period = counts.period.tensors[part.tensors.size() - 1];
+    if (part.derived.size() == part.tensors.size()) {
+      more.histogram.Merge(part.derived.back());
+      part.derived.pop_back();
+    }
     Histogram new_total = Sum(total.histogram, more.histogram, blank_.ranges_only);
     if (has_periods) period.histogram = Sum(period.histogram, more.histogram, blank_.ranges_only);
     total.histogram = std::move(new_total);
     period.integral = total.integral |= more.integral;
+    for (TensorRecord* sum : {&total, &period}) sum->int8 = Joined(sum->int8, more.int8);
     try {
       if (counts.out_of_memory) continue;
       if (has_periods) MergeChannels(more.channels, period.channels);

@@ -9,6 +9,7 @@
 #include <deque>
 #include <memory>
 
+#include "observers/derived_counts.h"
 #include "observers/options.h"
 #include "observers/tensor_recorder.h"
 #include "quant/dump.h"
@@ -20,6 +21,7 @@ class NetRecorder {
   // What one copy of the net has counted and not yet handed in.
   struct Copy {
     std::deque<TensorRecorder> tensors;  // In the order of blank().tensors.
+    std::unique_ptr<DerivedCounts> derived;
     // The rest is the recorder's, under its lock.
     uint64_t runs = 0;
     bool has_counts = false;
@@ -47,7 +49,9 @@ class NetRecorder {
   // Of several nets that name one file, the one with the highest standing gets it.
   int standing() const { return standing_; }
 
-  std::shared_ptr<Copy> AddCopy();
+  // It carries on with the counters of a retired copy, if there is one. A net that is created anew
+  // for each run then costs little more than one that lasts.
+  std::shared_ptr<Copy> AddCopy(std::vector<DerivationRule> rules);
   void Retire(Copy& copy) noexcept;  // Keeps its data, and that of a run in progress.
   bool AnyRunning();
   bool HasRun() const;

@@ -57,7 +57,7 @@ void PerRunObserver::AfterSuccess() {
       TensorRecorder& recorder = recorders_[output];
       recorder.Record(*subject_->OutputBlob(output), *subject_);
       TensorRecord run{.key = {subject_->debug_def().output(output), 1}};
-      recorder.MoveTo(run);
+      if (!recorder.MoveTo(run)) throw std::bad_alloc();
       Receive(output, run);
     } catch (const std::exception& error) {
       if (!warned_[output]) WarnUnobservable({subject_->debug_def().output(output)}, error.what());

@@ -1,5 +1,6 @@
 #include "observers/tensor_recorder.h"
 
+#include "caffe2/core/scope_guard.h"
 #include "observers/element_types.h"
 #include "quant/fail.h"
 #include "quant/log.h"
@@ -29,6 +30,9 @@ void FindColumnMaxima(const caffe2::Tensor& matrix, std::vector<double>& maxima)
 
 void TensorRecorder::Record(const caffe2::Blob& blob, caffe2::OperatorBase& op) {
   if (blob.meta() == caffe2::TypeMeta()) return;  // An optional output that was left unwritten.
+  if (blob.IsType<caffe2::int8::Int8TensorCPU>()) {
+    return RecordLevels(blob.Get<caffe2::int8::Int8TensorCPU>());
+  }
   if (!blob.IsType<caffe2::Tensor>())
     Fail("it is a {}, not a plain tensor", std::string(blob.TypeName()));
   const auto& tensor = blob.Get<caffe2::Tensor>();
@@ -52,6 +56,37 @@ void TensorRecorder::Record(const caffe2::Blob& blob, caffe2::OperatorBase& op) 
   RecordOnHost(caffe2::Tensor(tensor, caffe2::CPU), *type);
 }
 
+void TensorRecorder::RecordLevels(const caffe2::int8::Int8TensorCPU& tensor) {
+  const caffe2::Tensor& levels = tensor.t;
+  if (levels.numel() <= 0 || !levels.storage_initialized()) return;
+  const QuantParams params{tensor.scale, tensor.zero_point};
+  if (!levels.IsType<uint8_t>() || statistic_ == Statistic::kColumnMax) {
+    Fail("it is quantized to {}", std::string(levels.dtype().name()));
+  }
+  if (!(params.scale > 0 && std::isfinite(params.scale)) ||
+      !std::in_range<uint8_t>(params.zero_point)) {
+    Fail("it has the scale {} and the zero point {}", params.scale, params.zero_point);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (!levels_) levels_ = std::make_unique<LevelCounter>();
+  if (params != params_) CountLevels();
+  params_ = params;
+  int8_ = Joined(int8_, Int8Form{params});
+  levels_->Add({levels.data<uint8_t>(), static_cast<size_t>(levels.numel())});
+  if (channel_axis_) Fail("it is int8; it is counted only as a whole");
+}
+
+void TensorRecorder::CountLevels() {
+  if (!levels_) return;
+  histogram_.Merge(Dequantized(levels_->Take(), params_));
+  if (statistic_ == Statistic::kMinMax) histogram_ = KeepRange(histogram_);
+}
+
+void TensorRecorder::CountWaiting() {
+  const auto forget = caffe2::MakeGuard([&] { waiting_.clear(); });
+  if (!waiting_.empty()) RecordWhole(waiting_.data(), waiting_.size(), ElementType::kFloat32);
+}
+
 bool TensorRecorder::RecordOnDevice(const caffe2::Tensor& tensor, ElementType type,
                                     caffe2::OperatorBase& op) {
   if (statistic_ == Statistic::kColumnMax || channel_axis_) return false;
@@ -63,7 +98,15 @@ bool TensorRecorder::RecordOnDevice(const caffe2::Tensor& tensor, ElementType ty
 
 void TensorRecorder::RecordOnHost(const caffe2::Tensor& tensor, ElementType type) {
   if (statistic_ == Statistic::kColumnMax) return RecordColumnMaxima(tensor);
-  RecordWhole(tensor.raw_data(), tensor.numel(), type);
+  const size_t count = tensor.numel();
+  if (statistic_ == Statistic::kHistogram && type == ElementType::kFloat32 &&
+      count <= kMostWaiting / 4) {
+    const auto* values = static_cast<const float*>(tensor.raw_data());
+    waiting_.insert(waiting_.end(), values, values + count);
+    if (waiting_.size() >= kMostWaiting) CountWaiting();
+  } else {
+    RecordWhole(tensor.raw_data(), count, type);
+  }
   if (channel_axis_ && keeps_channels_) RecordChannels(tensor, type);
 }
 
@@ -79,7 +122,7 @@ void TensorRecorder::RecordWhole(const void* values, size_t count, ElementType t
 
 void TensorRecorder::RecordChannels(const caffe2::Tensor& tensor, ElementType type) {
   try {
-    channels_.resize(channel_count_);
+    FitChannels(channel_count_, channels_);
     AddChannels(TensorView::Contiguous(tensor.raw_data(), type, tensor.sizes()), *channel_axis_,
                 channels_);
     channel_count_ = channels_.size();
@@ -97,7 +140,7 @@ void TensorRecorder::RecordColumnMaxima(const caffe2::Tensor& matrix) {
   FindColumnMaxima<float, at::Half, at::BFloat16, double, int8_t, int16_t, int32_t, int64_t,
                    uint8_t, uint16_t, bool>(matrix, maxima);
   if (keeps_channels_) {
-    channels_.resize(channel_count_);
+    FitChannels(channel_count_, channels_);
     FitChannels(maxima.size(), channels_);
     channel_count_ = channels_.size();
     for (size_t i = 0; i < maxima.size(); ++i) channels_[i].AddRepeated(maxima[i], 1);
@@ -119,14 +162,16 @@ void TensorRecorder::GiveUpDevice(const std::exception& error) noexcept {
   device_.reset();
 }
 
-// A program may exit from a signal handler that interrupted Record, which then never returns.
-std::unique_lock<std::timed_mutex> TensorRecorder::LockUnlessStuck() {
-  return {mutex_, std::chrono::system_clock::now() + std::chrono::seconds(5)};
-}
-
-void TensorRecorder::MoveTo(TensorRecord& record) noexcept {
-  const auto lock = LockUnlessStuck();
-  if (!lock) return;
+bool TensorRecorder::MoveTo(TensorRecord& record) noexcept {
+  const auto lock = LockUnlessStuck(mutex_);
+  if (!lock) return true;
+  bool is_whole = true;
+  try {
+    CountWaiting();
+    CountLevels();
+  } catch (const std::bad_alloc&) {
+    is_whole = false;
+  }
   try {
     if (device_) device_->DrainInto(histogram_);
   } catch (const std::exception& error) {
@@ -135,10 +180,12 @@ void TensorRecorder::MoveTo(TensorRecord& record) noexcept {
   record.histogram = std::exchange(histogram_, {});
   record.channels = std::exchange(channels_, {});
   record.integral = integral_;
+  record.int8 = std::exchange(int8_, {});
+  return is_whole;
 }
 
 void TensorRecorder::DropChannels() noexcept {
-  const auto lock = LockUnlessStuck();
+  const auto lock = LockUnlessStuck(mutex_);
   if (!lock) return;
   keeps_channels_ = false;
   channels_.clear();

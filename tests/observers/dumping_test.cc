@@ -235,6 +235,22 @@ TEST_F(Dumping, AFailedWriteIsReportedAndItsDataKept) {
   EXPECT_TRUE(InputIn(folder_ / "x.json") == HistogramOf({1, 2}));
 }
 
+TEST_F(Dumping, NetsThatKeepEndingAreWrittenSoonAfter) {
+  constexpr int kRuns = 200;
+  Observation seen({.path = folder_ / "x.json"});
+  seen.AttachToNewNets();
+  for (uint64_t run = 1; run <= kRuns; ++run) {
+    ASSERT_TRUE(LiveNet(NegateThenRelu()).Run({1, -2}));
+    if (run > 3) continue;
+    EXPECT_EQ(ReadDump(folder_ / "x.json").runs, run);
+  }
+  for (int tries = 0; tries < 1000 && ReadDump(folder_ / "x.json").runs < kRuns; ++tries)
+    usleep(10'000);
+  EXPECT_EQ(ReadDump(folder_ / "x.json").runs, kRuns);
+  EXPECT_EQ(InputIn(folder_ / "x.json").count(), 2 * kRuns);
+  seen.Detach();
+}
+
 TEST_F(Dumping, AStalledDiskNeitherStopsTheNetNorPilesUpPeriods) {
   constexpr int kRuns = 3000;
   ASSERT_EQ(mkfifo((folder_ / "x_1.json").c_str(), 0600), 0);  // Blocks until someone reads it.
@@ -245,7 +261,7 @@ TEST_F(Dumping, AStalledDiskNeitherStopsTheNetNorPilesUpPeriods) {
   EXPECT_EQ(seen.Snapshot().runs, kRuns);
   EXPECT_EQ(ReadDump(folder_ / "x_1.json").runs, 1);
   seen.Detach();
-  EXPECT_LT(folder_.Names().size(), 250);  // 64 MB of waiting periods, at 320 KB each.
+  EXPECT_LT(folder_.Names().size(), 500);  // 64 MB of waiting periods, at 160 KB each.
   EXPECT_EQ(InputIn(folder_ / "x.json").count(), kRuns * x.size());
 }
 

@@ -185,11 +185,10 @@ with quantscope.observe(net):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("columns", [30_000, 3_500])  # Too many to count, and too many to copy.
-def test_running_out_of_memory_is_an_error_and_the_host_lives(tmp_path, columns):
-    code = f"""
+def test_running_out_of_memory_is_an_error_and_the_host_lives(tmp_path):
+    code = """
 import resource, pytest, quantscope
-x = np.random.default_rng(0).standard_normal((16, {columns}), np.float32)
+x = np.random.default_rng(0).standard_normal((16, 60_000), np.float32)
 workspace.FeedBlob("x", x)
 run(1)
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
