@@ -1,9 +1,12 @@
 find_package(gflags REQUIRED)
 
-file(READ report/report_page.html page)
-file(CONFIGURE OUTPUT report_page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/report_page.html)
-quantscope_library(report report/report.cc report/report_plot.cc)
+file(READ report/page.html page)
+file(CONFIGURE OUTPUT page.inc CONTENT "R\"html(@page@)html\"\n" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page.html)
+quantscope_library(report
+  drift/baseline.cc drift/drift.cc drift/drift_report.cc drift/range_use.cc report/html.cc
+  report/plots.cc report/report.cc)
+set_target_properties(quantscope_report PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 4)
 target_include_directories(quantscope_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(quantscope_report PUBLIC quantscope::quant)
 
@@ -23,7 +26,7 @@ find_package(indicators REQUIRED)
 
 quantscope_library(calibrate
   calibration.cc given_histograms.cc output_folder.cc samples/array_file.cc samples/batch_size.cc
-  samples/npy.cc samples/sample_files.cc shard.cc subject.cc)
+  samples/input_adapter.cc samples/npy.cc samples/sample_files.cc shard.cc subject.cc)
 target_link_libraries(quantscope_calibrate
   PUBLIC quantscope::convert quantscope::report
   PRIVATE ${ZIP_LIBRARY})

@@ -100,6 +100,9 @@ class NetPair : public Subject {
 std::unique_ptr<Subject> Caffe2Subject(c2::Model model, std::string_view target) {
   if (target != "caffe2" && target != "onnx")
     Fail("the target is '{}'; allowed are caffe2 and onnx", target);
+  if (ExternalReads(model.predict_net).empty() && !ExternalReads(model.init_net).empty()) {
+    Fail("the two nets are swapped: the predict net reads nothing, and the init net does");
+  }
   if (model.predict_net.op().empty()) Fail("the predict net has no operators");
   return std::make_unique<NetPair>(std::move(model), target == "onnx");
 }

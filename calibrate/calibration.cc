@@ -3,6 +3,7 @@
 #include "calibrate/given_histograms.h"
 #include "calibrate/output_folder.h"
 #include "calibrate/report/report.h"
+#include "calibrate/samples/input_adapter.h"
 #include "convert/parallel.h"
 #include "convert/passes/compare.h"
 #include "convert/passes/independence.h"
@@ -84,6 +85,7 @@ class Job {
         converts_(options.int8 && !options.shard),
         observes_(options.histograms.empty()) {
     if (converts_) subject.CheckConvertible();
+    if (options.test_data) TryTestData();
     if (observes_) return;
     result_.histograms = ReadDump(options.histograms);
     subject.CheckDump(result_.histograms);
@@ -102,9 +104,17 @@ class Job {
     if (converts_) Convert();
     result_.report =
         FormatReport(dump(), options_.choose, result_.summary ? &*result_.summary : nullptr);
-    result_.nets.emplace_back("report.html", result_.report);
+    convert::Files files{{"report.html", result_.report}};
+    if (result_.summary) {
+      files.emplace_back(kDeploymentFile,
+                         FormatDeployment({dump().fingerprint,
+                                           std::max<int64_t>(input_values_ / result_.samples, 1),
+                                           result_.summary->tensors}));
+    }
+    const size_t nets = result_.nets.size();
+    std::ranges::move(files, std::back_inserter(result_.nets));
     folder_.Write(result_.nets);
-    result_.nets.pop_back();
+    result_.nets.resize(nets);
     return std::move(result_);
   }
 
@@ -116,6 +126,27 @@ class Job {
     if (warning.empty()) return;
     LogWarning(warning);
     warnings_.push_back(warning);
+  }
+
+  // Its first batch is run at once, so that a mistake does not wait for the end of the job.
+  void TryTestData() {
+    if (!converts_) Fail("test data judges the int8 net, and none is being built");
+    next_test_batch_ = options_.test_data();
+    if (!next_test_batch_) Fail("the test data holds no samples");
+    next_test_batch_ = adapter_.Adapt(std::move(*next_test_batch_));
+    try {
+      subject_.source().stored()->Load()->Run(*next_test_batch_);
+    } catch (const convert::InputsRejected& error) {
+      Fail("the net does not take the test data: {}", error.what());
+    }
+  }
+
+  std::optional<Batch> NextTestBatch(ShortBatches& short_batches) {
+    while (next_test_batch_) {
+      Batch batch = adapter_.Adapt(*std::exchange(next_test_batch_, options_.test_data()));
+      if (!short_batches.LeavesOut(batch)) return batch;
+    }
+    return std::nullopt;
   }
 
   void Start(const Batch& first) {
@@ -138,6 +169,7 @@ class Job {
     int64_t index = 0;
     while (std::optional<Batch> batch = batches()) {
       InterruptCheck::Poll();
+      batch = adapter_.Adapt(std::move(*batch));
       if (index == 0) Start(*batch);
       if (short_batches.LeavesOut(*batch)) continue;
       data_hash += ContentHash(*batch);
@@ -145,6 +177,7 @@ class Job {
       if (for_dump_) for_dump_->Add(*batch);
       if (for_conversion_) for_conversion_->Add(*batch);
       result_.samples += SampleCount(*batch);
+      for (const auto& [name, tensor] : *batch) input_values_ += tensor.size();
       if (converts_) evidence_.kept.Offer(std::move(*batch));
     }
     if (index == 0) Fail("there are no samples to calibrate on");
@@ -182,9 +215,12 @@ class Job {
     const std::string disagreement =
         observes_ ? "" : AdoptHistograms(dump(), keys, evidence_.histograms);
     Warn(disagreement);
+    ShortBatches short_batches(subject_);
+    const BatchSource test_data = [&] { return NextTestBatch(short_batches); };
     convert::Conversion conversion;
     try {
-      conversion = convert::ConvertToInt8(converted().source(), evidence_, *options_.int8);
+      conversion = convert::ConvertToInt8(converted().source(), evidence_, *options_.int8,
+                                          options_.test_data ? test_data : nullptr);
     } catch (const Error& error) {
       if (disagreement.empty()) throw;
       Fail("{}; {}", disagreement, error.what());
@@ -192,10 +228,11 @@ class Job {
     AddNet(*conversion.net, "int8");
     ConversionSummary& summary = result_.summary.emplace(std::move(conversion.summary));
     summary.warnings.insert(summary.warnings.begin(), warnings_.begin(), warnings_.end());
-    if (!translation_) return;
-    for (const auto& [key, params] : std::exchange(summary.params, {})) {
-      if (keys.contains(key.blob)) summary.params[keys.at(key.blob)] = params;
+    summary.float_bytes = subject_.source().stored()->bytes();
+    for (DeployedTensor& tensor : summary.tensors) {
+      if (keys.contains(tensor.key.blob)) tensor.key = keys.at(tensor.key.blob);
     }
+    summary.params = ByKey(summary.tensors, &DeployedTensor::params);
   }
 
   const Subject& subject_;
@@ -208,6 +245,9 @@ class Job {
   std::unique_ptr<Gatherer>
       for_conversion_;  // It serves the dump too, unless the net was translated.
   std::unique_ptr<Gatherer> for_dump_;
+  int64_t input_values_ = 0;
+  InputAdapter adapter_{subject_};
+  std::optional<Batch> next_test_batch_;
   std::vector<std::string> warnings_;
   Calibration result_;
 };

@@ -19,6 +19,7 @@ struct CalibrationOptions {
   std::optional<Shard> shard;        // Gathers only this share, and writes only its histograms.
   std::filesystem::path histograms;  // A dump of this net, to take the ranges from.
   std::vector<std::filesystem::path> net_files;  // Where the net came from. They are never removed.
+  BatchSource test_data;  // Judges the int8 net, in place of samples held out from the fit.
 };
 
 struct Calibration {

@@ -12,6 +12,7 @@
 #include "convert/onnx/read_graph.h"
 #include "convert/parallel.h"
 #include "quant/fail.h"
+#include "quant/level_counter.h"
 #include "quant/stable_hash.h"
 
 namespace quantscope {
@@ -67,6 +68,28 @@ void CheckShapes(const onnx::Model& model, const Batch& batch) {
   }
 }
 
+// Signed levels are described as unsigned ones, 128 higher.
+std::optional<Int8Form> FormOfResult(const convert::Graph& graph, const convert::Node& node) {
+  if (graph.TypeOf(node) != "QuantizeLinear" || node.inputs.size() != 3) return std::nullopt;
+  const Tensor& scale = graph.values[node.inputs[1]].contents;
+  const Tensor& zero = graph.values[node.inputs[2]].contents;
+  const bool is_signed = zero.type() == DataType::kInt8;
+  if (!scale.defined() || !scale.is_float() || scale.size() != 1 ||
+      !std::isnormal(scale.floats()[0]) || scale.At(0) < 0 || !zero.defined() || zero.size() != 1 ||
+      (!is_signed && zero.type() != DataType::kUInt8)) {
+    return std::nullopt;
+  }
+  return Int8Form{{scale.floats()[0], static_cast<int32_t>(zero.At(0)) + (is_signed ? 128 : 0)}};
+}
+
+Histogram RealValuesOf(const Tensor& levels, const QuantParams& params) {
+  LevelCounter counter;
+  counter.Add({levels.data<uint8_t>(), levels.bytes()});
+  LevelCounts counts = counter.Take();
+  if (levels.type() == DataType::kInt8) std::ranges::rotate(counts, counts.begin() + 128);
+  return Dequantized(counts, params);
+}
+
 // Runs the model node by node, so that each tensor is counted while it is in cache and then freed.
 class NodeGatherer : public Gatherer {
  public:
@@ -92,7 +115,8 @@ class NodeGatherer : public Gatherer {
         AddRecord(node.outputs[index], {.op_index = node.origins[0],
                                         .op_type = std::string(graph_.TypeOf(node)),
                                         .output_index = index,
-                                        .integral = !reads_data});
+                                        .integral = !reads_data,
+                                        .int8 = FormOfResult(graph_, node)});
       }
     }
   }
@@ -107,6 +131,7 @@ class NodeGatherer : public Gatherer {
 
   Dump Finish() override {
     RunWaiting();
+    for (TensorRecord& record : dump_.tensors) record.histogram.Compact();
     return std::move(dump_);
   }
 
@@ -124,8 +149,11 @@ class NodeGatherer : public Gatherer {
     const std::scoped_lock lock(locks_[value]);
     record.integral |= type == DataType::kInt32 || type == DataType::kInt64 ||
                        type == DataType::kBool || tensor.is_opaque();
-    if (!tensor.is_opaque())
+    if (record.int8) {
+      record.histogram.Merge(RealValuesOf(tensor, record.int8->params));
+    } else if (!tensor.is_opaque()) {
       record.histogram.Add(tensor.data(), tensor.size(), *ToElementType(type));
+    }
   }
 
   void RunWaiting() {
@@ -159,6 +187,12 @@ class OnnxModel : public Subject {
   std::vector<std::string> inputs() const override { return InputNames(model()); }
   bool Takes(const std::string& name) const override {
     return std::ranges::count(inputs(), name) > 0;
+  }
+
+  std::optional<DataType> DeclaredType(const std::string& name) const override {
+    const std::vector<onnx::Input> all = onnx::InputsOf(model());
+    const auto found = std::ranges::find(all, name, &onnx::Input::name);
+    return found == all.end() ? std::nullopt : std::optional(found->type);
   }
 
   std::vector<int64_t> LikelyBatchSizes() const override {

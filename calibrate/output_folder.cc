@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 // A data file comes before its model, which says whose it is.
 constexpr std::array kResults{"int8_init_net.pb", "int8_predict_net.pb", "int8.onnx.data",
                               "int8.onnx",        "float.onnx.data",     "float.onnx",
-                              "report.html"};
+                              "int8_params.json", "report.html"};
 
 // An ONNX file starts with its version, in two bytes, and then names its producer.
 bool WasTranslatedByUs(const fs::path& model) {

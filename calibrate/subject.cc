@@ -8,8 +8,7 @@ namespace quantscope {
 
 std::string Subject::OnlyInput() const {
   const std::vector<std::string> names = inputs();
-  if (names.empty())
-    Fail("the net reads no input; if it is a Caffe2 net, are the two nets swapped?");
+  if (names.empty()) Fail("the net reads no input");
   if (names.size() != 1)
     Fail("the data must be named after the net's inputs: {}", fmt::join(names, ", "));
   return names.front();

@@ -39,6 +39,9 @@ class Subject {
   // The inputs that the data must give, and whether it may give one of this name.
   virtual std::vector<std::string> inputs() const = 0;
   virtual bool Takes(const std::string& name) const = 0;
+  virtual std::optional<DataType> DeclaredType(const std::string& /*input*/) const {
+    return std::nullopt;
+  }
   // Numbers of samples that the net's own shapes suggest it is built for.
   virtual std::vector<int64_t> LikelyBatchSizes() const = 0;
 

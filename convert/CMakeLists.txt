@@ -25,7 +25,8 @@ set(ranging_sources
 set(weight_sources
   passes/fit.cc passes/rounding.cc passes/weight_grids.cc passes/weight_storage.cc)
 set(driving_sources
-  convert.cc passes/draft.cc passes/judge.cc passes/placement.cc passes/search.cc)
+  convert.cc passes/draft.cc passes/explain.cc passes/judge.cc passes/placement.cc
+  passes/search.cc)
 set(plain_sources
   graph/batch.cc graph/graph.cc graph/layout.cc graph/tensor.cc graph/window.cc parallel.cc
   passes/independence.cc passes/min_cut.cc passes/samples.cc passes/user_choices.cc)

@@ -1,7 +1,7 @@
 #include "convert/convert.h"
 
 #include "convert/parallel.h"
-#include "convert/passes/search.h"
+#include "convert/passes/explain.h"
 #include "convert/passes/simplify.h"
 #include "convert/passes/user_choices.h"
 #include "quant/fail.h"
@@ -39,16 +39,49 @@ bool StoresItsWeights(const Graph& graph, const StoredNet& net) {
   return net.bytes() >= bytes;
 }
 
-void AddFigures(const Comparison& comparison, const Samples& samples, ConversionSummary& summary) {
-  if (samples.held_out.empty() || comparison.values < kLeastJudgedValues) {
-    summary.warnings.emplace_back(
-        "too little data could be held out from the fit to measure the new net's accuracy; give "
-        "more batches");
-  } else {
+struct Verdict {
+  Comparison comparison;
+  int64_t samples = 0;
+
+  bool is_telling() const { return samples > 0 && comparison.values >= kLeastJudgedValues; }
+};
+
+Verdict JudgeOnTestData(const StoredNet& original, const StoredNet& converted,
+                        const BatchSource& test_data, const Judge& judge, const Samples& samples,
+                        std::vector<std::string>& warnings) {
+  const std::array nets{original.Load(), converted.Load()};
+  const FittedSamples fitted(samples.fitting);
+  Comparer comparer(judge.parts());
+  int64_t judged = 0;
+  int64_t left_out = 0;
+  while (const std::optional<Batch> given = test_data()) {
+    const Batch batch = WithFiniteValues(*given);
+    const bool flatters = fitted.WouldFlatter(batch);
+    (flatters ? left_out : judged) += SampleCount(batch);
+    if (flatters) continue;
+    std::array<Outputs, 2> outputs;
+    ParallelFor(nets.size(), [&](size_t net) { outputs[net] = nets[net]->Run(batch); });
+    comparer.Add(outputs[0], outputs[1]);
+  }
+  if (left_out > 0) {
+    warnings.push_back(fmt::format(
+        "{} test samples were left out, because their batches repeat samples that were fitted",
+        left_out));
+  }
+  return {comparer.Result(), judged};
+}
+
+void AddFigures(const Verdict& verdict, ConversionSummary& summary) {
+  const Comparison& comparison = verdict.comparison;
+  if (verdict.is_telling()) {
     summary.sqnr_db = comparison.worst.sqnr_db;
     summary.outputs = comparison.parts;
     summary.top1_agreement = comparison.top1_agreement;
-    summary.judged_samples = SampleCount(samples.held_out);
+    summary.judged_samples = verdict.samples;
+  } else {
+    summary.warnings.emplace_back(
+        "too little data could be held out from the fit to measure the new net's accuracy; give "
+        "more batches");
   }
   if (comparison.worst.sqnr_db < kPoorDecibels) {
     summary.warnings.push_back(
@@ -59,22 +92,23 @@ void AddFigures(const Comparison& comparison, const Samples& samples, Conversion
     summary.warnings.emplace_back("outputs whose size changed could not be compared with float");
 }
 
-std::string WhyAllFloat(const Graph& graph, int64_t batch_size) {
-  const auto too_noisy = [](const Node& node) {
-    return node.has_matrix() && node.reason == kTooNoisy;
-  };
-  if (std::ranges::any_of(graph.nodes, too_noisy)) {
-    return "int8 would add too much error, so the new net computes in float; a low min_sqnr allows "
-           "more";
+void FallBackTo(const std::shared_ptr<const StoredNet>& original, std::string_view why,
+                const Judge& judge, SearchResult& result) {
+  Attempt& best = result.best;
+  best.net = original;
+  best.comparison = judge.Assess(*original);
+  std::ranges::fill(best.expected_noise, 0);
+  result.curve.clear();
+  for (Node& node : best.graph.nodes) {
+    node.transposed = false;
+    node.KeepFloat(node.int8() ? std::string(why) : node.reason);
   }
-  return fmt::format("no layer gains from int8 in batches of {}, so the new net computes in float",
-                     batch_size);
 }
 
 }  // namespace
 
 Conversion ConvertToInt8(const SourceNet& source, const Evidence& evidence,
-                         const Int8Options& options) {
+                         const Int8Options& options, const BatchSource& test_data) {
   if (options.min_sqnr && !std::isfinite(*options.min_sqnr))
     Fail("min_sqnr must be a number of decibels");
   const SerialOpenMp serial;
@@ -99,9 +133,10 @@ Conversion ConvertToInt8(const SourceNet& source, const Evidence& evidence,
   const Statistics statistics =
       MeasureStatistics(graph, *runtime, evidence, samples, judge.parts());
   DropUnfitCandidates(graph, statistics);
-  Attempt best =
+  SearchResult result =
       Search({graph, statistics, *runtime, *target, samples, judge,
               RangeMethods(options, evidence.histograms, samples.all), excluded, options.min_sqnr});
+  const Attempt& best = result.best;
   if (best.comparison.worst.sqnr_db <
       std::min(kBrokenDecibels, options.min_sqnr.value_or(kInfinity))) {
     Fail("the int8 conversion is broken: output '{}' of the new net has an SQNR of {:.1f} dB",
@@ -109,26 +144,30 @@ Conversion ConvertToInt8(const SourceNet& source, const Evidence& evidence,
   }
 
   ConversionSummary summary{.method = best.method, .batch_size = pool.largest_batch()};
-  const bool grew = stores_weights && best.net->bytes() > original->bytes();
-  if (std::ranges::none_of(best.graph.nodes, &Node::int8)) {
-    summary.warnings.push_back(WhyAllFloat(best.graph, summary.batch_size));
-  } else if (grew) {
-    summary.warnings.emplace_back(
-        "the int8 net would be larger than the float one, so the net is left as it was");
+  if (stores_weights && best.net->bytes() > original->bytes()) {
+    FallBackTo(original, "the int8 net would be larger than the float one", judge, result);
+  } else if (best.comparison.worst.sqnr_db < options.min_sqnr.value_or(-kInfinity)) {
+    FallBackTo(original, kTooNoisy, judge, result);
   }
-  if (grew || best.comparison.worst.sqnr_db < options.min_sqnr.value_or(-kInfinity)) {
-    best.net = original;
-    best.comparison = judge.Assess(*original);
-    for (Node& node : best.graph.nodes) node.KeepFloat("the net is left as it was");
+  Verdict verdict{best.comparison, SampleCount(samples.held_out)};
+  if (test_data) {
+    const Verdict tested =
+        JudgeOnTestData(*original, *best.net, test_data, judge, samples, summary.warnings);
+    summary.judged_on_test_data = tested.is_telling();
+    if (tested.is_telling()) {
+      verdict = tested;
+    } else {
+      summary.warnings.emplace_back("there is too little test data to judge the net by");
+    }
   }
-  AddFigures(best.comparison, samples, summary);
+  AddFigures(verdict, summary);
   const auto [float_seconds, int8_seconds] =
       SecondsTakingTurns(*original, *best.net, pool.typical());
   summary.float_seconds = float_seconds * summary.batch_size / graph.samples;
   summary.int8_seconds = int8_seconds * summary.batch_size / graph.samples;
   summary.float_bytes = original->bytes();
   summary.int8_bytes = best.net->bytes();
-  Explain(best.graph, options, summary);
+  Explain(result, *target, options, summary);
   return {best.net, std::move(summary)};
 }
 

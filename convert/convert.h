@@ -36,7 +36,8 @@ struct Conversion {
 };
 
 // The same arguments give the same net at any thread count. Throws Error if the result is broken.
+// `test_data`, if there is any, gives the figures in the summary and has no say in the net.
 Conversion ConvertToInt8(const SourceNet& source, const Evidence& evidence,
-                         const Int8Options& options);
+                         const Int8Options& options, const BatchSource& test_data = {});
 
 }  // namespace quantscope::convert

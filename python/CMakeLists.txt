@@ -11,7 +11,7 @@ function(quantscope_extension name)
   endif()
 endfunction()
 
-quantscope_extension(_core bind_dump.cc bind_histogram.cc core_module.cc)
+quantscope_extension(_core bind_drift.cc bind_dump.cc bind_histogram.cc core_module.cc)
 target_compile_definitions(_core PRIVATE QUANTSCOPE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE quantscope::report)
 

@@ -32,5 +32,6 @@ class SharedHistogram {
 void BindParams(pybind11::module_& module);
 void BindHistogram(pybind11::module_& module);
 void BindDump(pybind11::module_& module);
+void BindDrift(pybind11::module_& module);
 
 }  // namespace quantscope

@@ -50,6 +50,12 @@ void BindTensorRecord(py::module_& module) {
       .def_readonly("op_index", &TensorRecord::op_index)
       .def_readonly("op_type", &TensorRecord::op_type)
       .def_readonly("output_index", &TensorRecord::output_index)
+      .def_property_readonly(
+          "params",
+          [](const TensorRecord& t) {
+            return t.int8 && !t.int8->varies ? std::optional(t.int8->params) : std::nullopt;
+          },
+          "Those of an int8 tensor, unless they changed from run to run.")
       .def_property_readonly("histogram", [](const TensorRecord& t) { return Shared(t.histogram); })
       .def_property_readonly("channels",
                              [](const TensorRecord& t) {

@@ -70,6 +70,10 @@ auto Get(SharedHistogram& self) {
 }  // namespace
 
 void BindHistogram(py::module_& module) {
+  py::class_<Distortion>(module, "Distortion", "The error of rounding and clipping.")
+      .def_readonly("mean_squared_error", &Distortion::mean_squared_error)
+      .def_readonly("clipped_share", &Distortion::clipped_share)
+      .def_property_readonly("sqnr_db", &Distortion::sqnr_db);
   py::class_<SharedHistogram> histogram(
       module, "Histogram",
       "A dynamic histogram whose state depends only on the values added, not on their order.");
@@ -104,6 +108,15 @@ void BindHistogram(py::module_& module) {
       .def(
           "quantile", [](SharedHistogram& self, double q) { return self.Copy().Quantile(q); },
           "q"_a)
+      .def(
+          "cdf", [](SharedHistogram& self, double value) { return self.Copy().Cdf(value); },
+          "value"_a, "The share of the finite values that are at most this.")
+      .def(
+          "error",
+          [](SharedHistogram& self, const QuantParams& params) {
+            return MeasureDistortion(self.Copy(), params);
+          },
+          "params"_a, "What quantizing the finite values with these parameters costs.")
       .def("to_bytes", [](SharedHistogram& self) { return py::bytes(self.With(FormatHistogram)); })
       .def("__reduce__",
            [](const py::object& self) {

@@ -34,8 +34,11 @@ std::optional<Batch> NextBatch(const py::iterator& batches, const Subject& subje
     if (!item) return std::nullopt;
     Batch batch;
     if (py::hasattr(item, "keys")) {
-      for (const py::handle key : item.attr("keys")())
-        batch[py::str(key).cast<std::string>()] = ToTensor(item[key]);
+      for (const py::handle key : item.attr("keys")()) {
+        // What is not for the net need not be an array of numbers.
+        const auto name = py::str(key).cast<std::string>();
+        batch[name] = subject.Takes(name) ? ToTensor(item[key]) : Tensor::Zeros({});
+      }
     } else if (py::isinstance<py::tuple>(item) || py::isinstance<py::list>(item)) {
       throw py::type_error(
           "a batch is a dict of arrays by input name, or one array; leave labels out");
@@ -52,7 +55,8 @@ void CheckSignals() {
 }
 
 py::tuple RunJob(const Subject& subject, const py::iterator& batches,
-                 const CalibrationOptions& options) {
+                 const std::optional<py::iterator>& test_data, CalibrationOptions options) {
+  if (test_data) options.test_data = [&] { return NextBatch(*test_data, subject); };
   Calibration result = [&] {
     const py::gil_scoped_release released;
     const InterruptCheck interrupts(CheckSignals);

@@ -58,4 +58,5 @@ PYBIND11_MODULE(_core, module) {
   quantscope::BindParams(module);
   quantscope::BindHistogram(module);
   quantscope::BindDump(module);
+  quantscope::BindDrift(module);
 }

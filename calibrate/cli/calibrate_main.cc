@@ -20,6 +20,7 @@ DEFINE_string(predict_net, "", "For Caffe2: the float net");
 DEFINE_string(target, "",
               "caffe2 or onnx: the runtime for the int8 net; by default the float net's");
 DEFINE_string(data, "", "Samples: .npz or .npy files, or folders of them, separated by commas");
+DEFINE_string(test_data, "", "Other samples, in the same form, on which to judge the int8 net");
 DEFINE_string(output_dir, "", "The folder for the results");
 DEFINE_int32(batch_size, 0, "Samples per run; by default it follows their size");
 DEFINE_string(shard, "", "I/N or auto: observes every Nth batch and writes only its histograms");
@@ -74,13 +75,23 @@ std::unique_ptr<Subject> SubjectFromFlags() {
   return ReadOnnxSubject(FLAGS_model);
 }
 
-Calibration CalibrateOnFiles(const Subject& subject, const CalibrationOptions& options) {
-  const std::string data = RequiredFlag("data");
+SampleFiles OpenSamples(const std::string& list, const Subject& subject) {
   const std::vector<std::string> names =
-      std::filesystem::exists(data) ? std::vector{data} : Items(data);
+      std::filesystem::exists(list) ? std::vector{list} : Items(list);
   const std::vector<std::filesystem::path> paths(names.begin(), names.end());
-  SampleFiles files(paths, subject,
-                    FlagGiven("batch_size") ? FLAGS_batch_size : ChooseBatchSize(paths, subject));
+  const SampleFiles files(paths, subject, 1);
+  return files.Rewound(FlagGiven("batch_size") ? FLAGS_batch_size
+                                               : ChooseBatchSize(files, subject));
+}
+
+Calibration CalibrateOnFiles(const Subject& subject, CalibrationOptions options) {
+  const std::string data = RequiredFlag("data");
+  SampleFiles files = OpenSamples(data, subject);
+  std::optional<SampleFiles> test_files;
+  if (FlagGiven("test_data")) {
+    test_files = OpenSamples(RequiredFlag("test_data"), subject);
+    options.test_data = [&] { return test_files->Next(); };
+  }
   Progress progress(files.total_samples());
   int64_t done = 0;
   const auto next = [&] {
@@ -97,7 +108,7 @@ Calibration CalibrateOnFiles(const Subject& subject, const CalibrationOptions& o
   }
 }
 
-void RunCalibration(const std::vector<std::string>& operands) {
+int RunCalibration(const std::vector<std::string>& operands) {
   if (!operands.empty()) Fail("unexpected argument '{}'; see --help", operands.front());
   if (FlagGiven("batch_size") && FLAGS_batch_size < 1) {
     Fail("--batch_size is {}; allowed are 1 or more", FLAGS_batch_size);
@@ -114,6 +125,7 @@ void RunCalibration(const std::vector<std::string>& operands) {
   if (result.summary) Print(FormatSummary(*result.summary));
   const std::string last = options.shard ? options.shard->FileName() : "report.html";
   Print(fmt::format("See {}\n", (options.output_dir / last).string()));
+  return 0;
 }
 
 }  // namespace
@@ -126,11 +138,13 @@ int main(int argc, char** argv) {
        "--output_dir=DIR [FLAGS]",
        "Runs the samples through the float net. Writes histograms.json, histograms.txt, "
        "qparams.txt,\n"
-       "report.html and the int8 net: int8.onnx, or int8_init_net.pb and int8_predict_net.pb.\n"
+       "report.html, int8_params.json and the int8 net: int8.onnx, or int8_init_net.pb and\n"
+       "int8_predict_net.pb.\n"
        "--bits, --symmetric and --power_of_two shape qparams.txt, and --symmetric int8.onnx too.\n"
        "Unless --method is given, the int8 net takes the method that serves it best.",
-       {"model", "init_net", "predict_net", "target", "data", "output_dir", "batch_size", "shard",
-        "histograms", "int8", "min_sqnr", "float_layers", "ranges", "vnni_only"},
+       {"model", "init_net", "predict_net", "target", "data", "test_data", "output_dir",
+        "batch_size", "shard", "histograms", "int8", "min_sqnr", "float_layers", "ranges",
+        "vnni_only"},
        true,
        quantscope::RunCalibration},
       argc, argv);

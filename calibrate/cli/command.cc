@@ -64,8 +64,7 @@ int Run(const Command& command, int argc, char** argv) {
     gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
     RejectOtherFlags(command);
     LogToStderr();
-    command.run({argv + 1, argv + argc});
-    return 0;
+    return command.run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     LogToStderr();
     LogError(error.what());

@@ -14,7 +14,7 @@ struct Command {
   std::string summary;
   std::vector<std::string> flags;  // The only ones that it lists and accepts.
   bool chooses = false;            // Takes the flags behind ChooseOptionsFromFlags too.
-  std::function<void(const std::vector<std::string>& operands)> run;
+  std::function<int(const std::vector<std::string>& operands)> run;  // Gives the exit status.
 };
 
 // Returns the exit status. A failure is one line on stderr.

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "calibrate/cli/command.h"
+#include "calibrate/drift/drift_report.h"
 #include "calibrate/report/report.h"
 #include "quant/dump_file.h"
 #include "quant/fail.h"
@@ -29,6 +30,7 @@ constexpr std::string_view kOverview = R"(Usage: quantscope COMMAND [--help]
   qparams    Prints quantization parameters for a dump
   merge      Adds up dumps of one net
   report     Draws a dump as an HTML page
+  drift      Says whether a deployed net's ranges still fit its data
 )";
 
 void WarnOfMissingShards(const Dump& dump) {
@@ -42,14 +44,15 @@ Dump ReadOnlyOperand(const Operands& operands) {
   return dump;
 }
 
-void PrintQparams(const Operands& operands) {
+int PrintQparams(const Operands& operands) {
   const ChooseOptions options = ChooseOptionsFromFlags();
   const Dump dump = ReadOnlyOperand(operands);
   for (const std::string& warning : dump.Warnings()) LogWarning(warning);
   Print(FormatQparams(dump, ChooseAll(dump, options)));
+  return 0;
 }
 
-void Merge(const Operands& operands) {
+int Merge(const Operands& operands) {
   const fs::path output = RequiredFlag("output");
   const std::vector<fs::path> paths(operands.begin(), operands.end());
   std::set<fs::path> distinct;
@@ -62,16 +65,40 @@ void Merge(const Operands& operands) {
   WriteDump(sum, output);
   sum.source = output;
   WarnOfMissingShards(sum);
+  return 0;
 }
 
-void Report(const Operands& operands) {
+void RefuseToOverwrite(const fs::path& output, const Operands& operands) {
+  for (const std::string& operand : operands) {
+    if (std::error_code absent; fs::equivalent(output, operand, absent)) {
+      Fail("the report would overwrite the dump {}", output.string());
+    }
+  }
+}
+
+int Report(const Operands& operands) {
   const fs::path output = RequiredFlag("output");
   const ChooseOptions options = ChooseOptionsFromFlags();
   const Dump dump = ReadOnlyOperand(operands);
-  if (std::error_code absent; fs::equivalent(output, operands.front(), absent)) {
-    Fail("the report would overwrite the dump {}", output.string());
-  }
+  RefuseToOverwrite(output, operands);
   WriteFile(output, FormatReport(dump, options));
+  return 0;
+}
+
+int JudgeDrift(const Operands& operands) {
+  constexpr int kDoesNotFit = 3;
+  if (operands.size() < 2) Fail("give a calibration's folder and at least one dump; see --help");
+  if (FlagGiven("output")) {
+    RefuseToOverwrite(FLAGS_output, operands);
+    CheckWritable(RequiredFlag("output"));
+  }
+  const std::vector<fs::path> paths =
+      InOrderOfTime(std::vector<fs::path>(operands.begin() + 1, operands.end()));
+  const Drift drift = MeasureDrift(Baseline::Read(operands.front()), paths.size(),
+                                   [&](size_t i) { return ReadDump(paths[i]); });
+  if (FlagGiven("output")) WriteFile(FLAGS_output, FormatDriftPage(drift));
+  Print(FormatDriftText(drift));
+  return drift.fits() ? 0 : kDoesNotFit;
 }
 
 int Main(int argc, char** argv) {
@@ -95,7 +122,17 @@ int Main(int argc, char** argv) {
         "Writes one HTML page with each tensor's histogram, range and error.",
         {"output"},
         true,
-        Report}}};
+        Report}},
+      {"drift",
+       {"drift CALIBRATION DUMP... [--output=FILE]",
+        "Says whether a net's ranges still fit its data, and which tensor moved first. "
+        "CALIBRATION\n"
+        "is the output folder of calibrate, or a dump. The other dumps are of the int8 net or the\n"
+        "float one. --output also draws each tensor over time, as an HTML page.\n"
+        "Exits with 0 if the ranges fit, 3 if they do not, and 1 on an error.",
+        {"output"},
+        false,
+        JudgeDrift}}};
 
   const std::string_view name = argc > 1 ? argv[1] : "";
   if (commands.contains(name)) return Run(commands.at(name), argc - 1, argv + 1);
@@ -111,7 +148,7 @@ int Main(int argc, char** argv) {
     LogError("calibrate needs Caffe2 (pytorch 1.10) or ONNX Runtime, and this copy has neither");
   } else {
     LogError(
-        fmt::format("{}; the commands are calibrate, qparams, merge and report",
+        fmt::format("{}; the commands are calibrate, qparams, merge, report and drift",
                     name.empty() ? "give a command" : fmt::format("unknown command '{}'", name)));
   }
   return 1;

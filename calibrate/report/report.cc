@@ -5,167 +5,174 @@
 #include <algorithm>
 #include <cmath>
 
-#include "calibrate/report/report_plot.h"
+#include "calibrate/report/html.h"
+#include "calibrate/report/plots.h"
 #include "quant/dump_file.h"
+#include "quant/shared_loop.h"
 
 namespace quantscope {
 namespace {
 
-constexpr std::string_view kPage =
-#include "report_page.inc"
-    ;
+using html::Decibels;
+using html::Escaped;
+using html::Figure;
+using html::NameCell;
+using html::NumberCell;
+using html::Percent;
 
-constexpr size_t kMostOutputs = 8;  // That each get a figure.
-
-std::string Escaped(std::string_view text) {
-  std::string html;
-  for (const char letter : text) {
-    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
-    html += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
+std::vector<Figure> AccuracyFigures(const ConversionSummary& c) {
+  if (!c.sqnr_db) return {{"Output SQNR", "unknown", "no samples could be held out"}};
+  const std::string samples = fmt::format("on {} {} samples", c.judged_samples,
+                                          c.judged_on_test_data ? "test" : "held-out");
+  std::vector<Figure> figures{
+      {"Output SQNR", Decibels(*c.sqnr_db),
+       fmt::format("{}against float, {}", c.outputs.size() > 1 ? "worst output, " : "", samples)}};
+  if (c.top1_agreement) {
+    figures.push_back({"Top-1 agreement", fmt::format("{:.1f}%", 100 * *c.top1_agreement),
+                       "with float, " + samples});
   }
-  return html;
+  return figures;
 }
-
-std::string Decibels(double sqnr) {
-  if (std::isnan(sqnr)) return "no signal";
-  return sqnr >= 200 ? "exact" : fmt::format("{:.1f} dB", sqnr);
-}
-
-struct Figure {
-  std::string label;
-  std::string value;
-  std::string detail;
-};
 
 std::vector<Figure> Figures(const ConversionSummary& c) {
-  std::vector<Figure> figures{{"Output SQNR", "unknown", "no samples could be held out"}};
-  if (c.sqnr_db) {
-    figures = {
-        {"Output SQNR", Decibels(*c.sqnr_db),
-         fmt::format("worst output, against float, on {} held-out samples", c.judged_samples)}};
-  }
-  for (const auto& [name, sqnr_db] : c.outputs) {
-    if (c.outputs.size() > 1 && c.outputs.size() <= kMostOutputs)
-      figures.push_back({"  of one output", Decibels(sqnr_db), name});
-  }
-  if (c.top1_agreement) {
-    figures.push_back(
-        {"Top-1 agreement", fmt::format("{:.2f}%", 100 * *c.top1_agreement), "with float"});
-  }
+  std::vector<Figure> figures = AccuracyFigures(c);
   figures.push_back(
       {"Latency", fmt::format("{:.3g} ms", 1e3 * c.int8_seconds),
        fmt::format("for a batch of {}; float {:.3g} ms; speed-up {:.2f}x", c.batch_size,
                    1e3 * c.float_seconds, c.float_seconds / c.int8_seconds)});
   figures.push_back({"Size", fmt::format("{:.3g} MB", 1e-6 * c.int8_bytes),
-                     fmt::format("float {:.3g} MB", 1e-6 * c.float_bytes)});
-  figures.push_back({"Int8 layers",
-                     fmt::to_string(std::ranges::count(c.layers, true, &LayerSummary::int8)),
-                     fmt::format("of {}; ranges by {}", c.layers.size(), NameOf(c.method))});
+                     fmt::format("{:.0f}% of the {:.3g} MB given",
+                                 100.0 * c.int8_bytes / c.float_bytes, 1e-6 * c.float_bytes)});
+  const auto is_int8 = [](const LayerSummary& layer) { return layer.is_conv_or_fc && layer.int8; };
+  figures.push_back({"Int8 layers", fmt::to_string(std::ranges::count_if(c.layers, is_int8)),
+                     fmt::format("of {} Conv and FC; ranges by {}",
+                                 std::ranges::count(c.layers, true, &LayerSummary::is_conv_or_fc),
+                                 NameOf(c.method))});
   return figures;
 }
 
-// `key` is what the column sorts by.
-std::string NumberCell(double key, std::string_view text) {
-  return fmt::format(R"(<td class="number" data-key="{}">{}</td>)",
-                     std::isnan(key) ? -1e300 : std::clamp(key, -1e300, 1e300), text);
+std::string OutputList(const ConversionSummary& conversion) {
+  if (conversion.outputs.size() < 2) return "";
+  std::string items;
+  for (const auto& [name, sqnr_db] : conversion.outputs) {
+    items += fmt::format("<li>{} <b>{}</b></li>", Escaped(name), Decibels(sqnr_db));
+  }
+  return fmt::format(R"(<ul id="outputs" aria-label="SQNR of each output">{}</ul>)", items);
 }
 
-std::string Table(std::string_view id, std::initializer_list<std::string_view> columns,
-                  std::string_view sorted_by, const std::string& rows) {
-  std::string head;
-  for (const std::string_view column : columns) {
-    head += fmt::format("<th{}><button>{}</button></th>",
-                        column == sorted_by ? R"( aria-sort="ascending")" : "", column);
+std::string CurveSection(const std::vector<CurvePoint>& curve) {
+  if (curve.size() < 2) return "";
+  std::string rows;
+  for (const CurvePoint& point : curve) {
+    rows += fmt::format(R"(<tr{}><td>{}</td><td>{}</td><td>{:.2f}x</td></tr>)",
+                        point.chosen ? R"( class="chosen")" : "",
+                        point.chosen ? "This net" : "<code>" + OptionFor(point) + "</code>",
+                        Decibels(point.sqnr_db), point.speedup);
   }
-  return fmt::format(R"(<table id="{}"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>)", id,
-                     head, rows);
-}
-
-struct TensorRow {
-  double sqnr;
-  std::string html;
-};
-
-TensorRow MakeRow(const TensorRecord& tensor, const QuantParams& params, bool has_bins,
-                  std::string_view held_as) {
-  const Histogram& histogram = tensor.histogram;
-  const Distortion distortion = MeasureDistortion(histogram, params);
-  // A bare range says nothing about the error.
-  const double sqnr =
-      has_bins ? 10 * std::log10(distortion.mean_square / distortion.mean_squared_error) : NAN;
-  const auto measured = [&](std::string text) { return has_bins ? std::move(text) : "unknown"; };
-  const double error = std::sqrt(distortion.mean_squared_error);
-  std::string html = fmt::format(
-      R"(<tr><td class="name">{}<small>{}{}</small></td>)", Escaped(Describe(tensor.key)),
-      tensor.is_input() ? "net input" : Escaped(tensor.op_type), held_as);
-  html += NumberCell(tensor.op_index, tensor.is_input() ? "" : fmt::to_string(tensor.op_index));
-  html +=
-      fmt::format(R"(<td data-key="{}">{})", histogram.count(), PlotHistogram(histogram, params));
-  if (histogram.count() != 0) {
-    html += fmt::format(R"(<small class="ends"><span>{:.4g}</span><span>{:.4g}</span></small>)",
-                        histogram.min(), histogram.max());
-  }
-  html += "</td>";
-  html += NumberCell(params.scale,
-                     fmt::format("{:.4g} to {:.4g}<small>scale {:.4g}, zero point {}</small>",
-                                 params.min(), params.max(), params.scale, params.zero_point));
-  html += NumberCell(distortion.clipped_share,
-                     measured(fmt::format("{:.3g}%", 100 * distortion.clipped_share)));
-  html += NumberCell(error, measured(fmt::format("{:.3g}", error)));
-  html += NumberCell(sqnr, measured(Decibels(sqnr))) + "</tr>\n";
-  return {std::isnan(sqnr) ? -HUGE_VAL : sqnr, std::move(html)};
-}
-
-std::string TensorTable(const Dump& dump, const ChooseOptions& choose,
-                        const ConversionSummary* conversion) {
-  std::vector<TensorRow> rows;
-  for (const TensorRecord& tensor : dump.tensors) {
-    const bool int8 = conversion != nullptr && conversion->params.contains(tensor.key);
-    rows.push_back(MakeRow(tensor,
-                           int8 ? conversion->params.at(tensor.key) : Choose(dump, tensor, choose),
-                           !dump.ranges_only,
-                           conversion == nullptr ? ""
-                           : int8                ? " · <b>int8</b>"
-                                                 : " · not stored as int8"));
-  }
-  std::ranges::stable_sort(rows, {}, &TensorRow::sqnr);
-  std::string html;
-  for (const TensorRow& row : rows) html += row.html;
   return fmt::format(
-             "<h2>Tensors</h2><p>Counts are on a log scale. The band is the chosen range, and red "
-             "bars are clipped. {} the {} method at {} bits.</p>",
-             conversion == nullptr ? "Ranges follow"
-                                   : "Where a tensor is not int8, its range follows",
-             NameOf(dump.ranges_only ? Method::kMinMax : choose.method), choose.grid.bits) +
-         Table("tensors",
-               {"Tensor", "Operator", "Histogram", "Range", "Clipped", "RMS error", "SQNR"}, "SQNR",
-               html);
+      "<h2>Speed against accuracy</h2><p>The large dot is this net, as measured. The others are "
+      "estimates: calibrate again with a point's option to get the fastest net that reaches it.</p>"
+      R"(<div id="choices">{}<div class="scroll"><table><thead><tr><th>Option</th><th>SQNR</th>)"
+      "<th>Speed-up</th></tr></thead><tbody>{}</tbody></table></div></div>",
+      PlotCurve(curve), rows);
 }
 
-std::string LayerTable(std::vector<LayerSummary> layers) {
-  std::ranges::stable_sort(layers, {}, &LayerSummary::int8);
-  std::string html;
+std::string LayerSection(std::vector<LayerSummary> layers) {
+  std::ranges::stable_sort(layers, std::greater(), &LayerSummary::noise_share);
+  std::string rows;
   for (const LayerSummary& layer : layers) {
-    html += fmt::format(R"(<tr>{}<td>{}</td><td class="name">{}</td><td>{}</td><td>{}</td></tr>)"
-                        "\n",
-                        NumberCell(layer.op_index, fmt::to_string(layer.op_index)),
-                        Escaped(layer.type), Escaped(layer.output),
+    const bool is_named = !layer.name.empty() && layer.name != layer.output;
+    rows += fmt::format(R"(<tr class="{}{}">)",
+                        layer.is_conv_or_fc || layer.noise_share > 0 ? "main " : "",
+                        layer.int8            ? "int8"
+                        : layer.is_conv_or_fc ? "float"
+                                              : "");
+    rows += NameCell(is_named ? layer.name : layer.output,
+                     is_named ? fmt::format("{} → {}", layer.type, layer.output) : layer.type);
+    rows += NumberCell(layer.op_index, fmt::to_string(layer.op_index));
+    rows += NumberCell(layer.noise_share, fmt::format(R"(<meter value="{:.3f}"></meter> {:.1f}%)",
+                                                      layer.noise_share, 100 * layer.noise_share));
+    rows += NumberCell(layer.seconds,
+                       layer.seconds > 0 ? fmt::format("{:.3f} ms", 1e3 * layer.seconds) : "");
+    rows += fmt::format("<td>{}</td><td>{}</td></tr>\n",
                         layer.int8           ? "<b>int8</b>"
                         : layer.int8_weights ? "float, from int8 weights"
                                              : "float",
                         Escaped(layer.reason));
   }
-  return "<h2>Layers</h2>" +
-         Table("layers", {"Operator", "Type", "Output", "Runs as", "Why"}, "Runs as", html);
+  const html::Table table{"layers",
+                          {"Layer", "Operator", "Share of noise", "Time", "Runs as", "Why"},
+                          "Share of noise",
+                          true,
+                          {{"Conv, FC and whatever adds noise", "main"},
+                           {"In int8", "int8"},
+                           {"Conv and FC in float", "float"},
+                           {"All operators", ""}}};
+  return "<h2>Layers</h2><p>Each layer's estimated part in the outputs' noise, and in the time. "
+         "<code>--float_layers=NAME</code> keeps a layer in float.</p>" +
+         table.With(rows);
 }
 
-std::string WarningList(const std::vector<std::string>& warnings) {
-  if (warnings.empty()) return "";
-  std::string items;
-  for (const std::string& warning : warnings) items += "<li>" + Escaped(warning) + "</li>";
+struct TensorRow {
+  double sqnr = 0;
+  std::string html;
+};
+
+TensorRow MakeRow(const TensorRecord& tensor, const QuantParams& params, bool has_bins,
+                  bool is_int8) {
+  const Histogram& histogram = tensor.histogram;
+  // A bare range says nothing about the error, nor do values that are rounded already.
+  const bool has_error = has_bins && !tensor.int8;
+  const Distortion distortion = has_error ? MeasureDistortion(histogram, params) : Distortion();
+  const double sqnr = distortion.sqnr_db();
+  const auto measured = [&](std::string_view text) {
+    return has_error ? Escaped(text) : "unknown";
+  };
+  const double error = std::sqrt(distortion.mean_squared_error);
+  std::string html = is_int8 ? R"(<tr class="int8">)" : "<tr>";
+  html += NameCell(Describe(tensor.key),
+                   (tensor.is_input() ? "net input" : tensor.op_type) + (is_int8 ? " · int8" : ""));
+  html += NumberCell(tensor.op_index, tensor.is_input() ? "" : fmt::to_string(tensor.op_index));
+  html += fmt::format(R"(<td data-key="{}">{}</td>)", histogram.count(),
+                      PlotHistogram(histogram, params));
+  html += NumberCell(params.scale,
+                     fmt::format("{:.4g} to {:.4g}<small>scale {:.4g}, zero point {}</small>",
+                                 params.min(), params.max(), params.scale, params.zero_point));
+  html += NumberCell(distortion.clipped_share, measured(Percent(distortion.clipped_share)));
+  html += NumberCell(error, measured(fmt::format("{:.3g}", error)));
+  html += NumberCell(sqnr, measured(Decibels(sqnr))) + "</tr>\n";
+  return {std::isnan(sqnr) ? -HUGE_VAL : sqnr, std::move(html)};
+}
+
+std::string TensorSection(const Dump& dump, const ChooseOptions& choose,
+                          std::map<TensorKey, QuantParams> deployed) {
+  for (const TensorRecord& tensor : dump.tensors) {
+    if (tensor.int8 && !tensor.int8->varies) deployed[tensor.key] = tensor.int8->params;
+  }
+  std::vector<TensorRow> rows(dump.tensors.size());
+  ForEachHistogram(rows.size(), [&](size_t index) {
+    const TensorRecord& tensor = dump.tensors[index];
+    const bool is_int8 = deployed.contains(tensor.key);
+    rows[index] = MakeRow(tensor, is_int8 ? deployed.at(tensor.key) : Choose(dump, tensor, choose),
+                          !dump.ranges_only, is_int8);
+  });
+  std::ranges::stable_sort(rows, {}, &TensorRow::sqnr);
+  std::string html;
+  for (const TensorRow& row : rows) html += row.html;
+  html::Table table{"tensors",
+                    {"Tensor", "Operator", "Histogram", "Range", "Clipped", "RMS error", "SQNR"},
+                    "SQNR"};
+  if (!deployed.empty()) table.filters = {{"Held in int8", "int8"}, {"All tensors", ""}};
   return fmt::format(
-      R"(<details id="warnings" open><summary>Warnings: {}</summary><ul>{}</ul></details>)",
-      warnings.size(), items);
+             "<h2>Tensors</h2><p>Counts are on a log scale. The band is the range, and red bars "
+             "are "
+             "clipped. {} the {} method at {} bits.</p>",
+             deployed.empty()
+                 ? "Ranges follow"
+                 : "Where the conversion gave channels narrower ranges of their own, the true "
+                   "error is less than shown. Where a tensor is not int8, its range follows",
+             NameOf(dump.ranges_only ? Method::kMinMax : choose.method), choose.grid.bits) +
+         table.With(html);
 }
 
 }  // namespace
@@ -177,27 +184,29 @@ std::string FormatReport(const Dump& dump, const ChooseOptions& choose,
       dump.net_name.empty() ? "Calibration report" : Escaped(dump.net_name), dump.tensors.size(),
       dump.runs == 0 ? "" : fmt::format(", observed over {} runs", dump.runs));
   std::vector<std::string> warnings = dump.Warnings();
-  if (conversion != nullptr) {
-    body += R"(<dl id="figures">)";
-    for (const auto& [label, value, detail] : Figures(*conversion)) {
-      body += fmt::format("<div><dt>{}</dt><dd>{}<small>{}</small></dd></div>", label, value,
-                          Escaped(detail));
-    }
-    body += "</dl>";
-    warnings.insert(warnings.begin(), conversion->warnings.begin(), conversion->warnings.end());
-  }
-  body += WarningList(warnings) + TensorTable(dump, choose, conversion);
-  if (conversion != nullptr) body += LayerTable(conversion->layers);
-
-  constexpr std::string_view kMarker = "<!-- body -->";
-  return std::string(kPage).replace(kPage.find(kMarker), kMarker.size(), body);
+  if (conversion == nullptr)
+    return html::Page(body + html::WarningList(warnings) + TensorSection(dump, choose, {}));
+  warnings.insert(warnings.begin(), conversion->warnings.begin(), conversion->warnings.end());
+  return html::Page(
+      body + html::FigureCards(Figures(*conversion)) + OutputList(*conversion) +
+      html::WarningList(warnings) + CurveSection(conversion->curve) +
+      LayerSection(conversion->layers) +
+      TensorSection(dump, choose, ByKey(conversion->tensors, &DeployedTensor::envelope)));
 }
 
 std::string FormatSummary(const ConversionSummary& conversion) {
-  std::string text;
-  for (const auto& [label, value, detail] : Figures(conversion)) {
-    text += fmt::format("{:<16} {:<9} {}\n", label, value, detail);
+  constexpr size_t kMostOutputs = 8;  // The report has them all.
+  std::vector<Figure> figures = Figures(conversion);
+  std::vector<OutputSummary> outputs = conversion.outputs;
+  std::ranges::stable_sort(outputs, {}, &OutputSummary::sqnr_db);
+  outputs.resize(outputs.size() < 2 ? 0 : std::min(outputs.size(), kMostOutputs));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    figures.insert(figures.begin() + 1 + i,
+                   {"  of one output", Decibels(outputs[i].sqnr_db), outputs[i].name});
   }
+  std::string text;
+  for (const auto& [label, value, detail] : figures)
+    text += fmt::format("{:<16} {:<9} {}\n", label, value, detail);
   for (const std::string& warning : conversion.warnings) text += "Warning: " + warning + '\n';
   return text;
 }

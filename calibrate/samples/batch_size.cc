@@ -1,6 +1,6 @@
 #include "calibrate/samples/batch_size.h"
 
-#include "calibrate/samples/sample_files.h"
+#include "calibrate/samples/input_adapter.h"
 #include "convert/passes/independence.h"
 #include "quant/log.h"
 
@@ -28,21 +28,23 @@ int64_t UsualSize(const Batch& sample) {
 }
 
 // The first samples of the data, up to `count`.
-std::vector<Batch> Head(SampleFiles files, int64_t count) {
+std::vector<Batch> Head(SampleFiles files, int64_t count, InputAdapter& adapter) {
   std::vector<Batch> batches;
   while (SampleCount(batches) < count) {
     std::optional<Batch> batch = files.Next();
     if (!batch) break;
-    batches.push_back(std::move(*batch));
+    batches.push_back(adapter.Adapt(std::move(*batch)));
   }
   return batches;
 }
 
 }  // namespace
 
-int64_t ChooseBatchSize(const std::vector<std::filesystem::path>& paths, const Subject& subject) {
-  const SampleFiles files(paths, subject, 1);
-  const auto head = [&](int64_t size, int64_t count) { return Head(files.Rewound(size), count); };
+int64_t ChooseBatchSize(const SampleFiles& files, const Subject& subject) {
+  InputAdapter adapter(subject);
+  const auto head = [&](int64_t size, int64_t count) {
+    return Head(files.Rewound(size), count, adapter);
+  };
   const Batch sample = head(1, 1).front();
   if (files.total_samples() == 1 || SampleCount(sample) > 1) return 1;
 

@@ -7,8 +7,11 @@
 #include <utility>
 
 #include "calibrate/samples/array_file.h"
+#include "calibrate/samples/input_adapter.h"
 #include "quant/fail.h"
 #include "quant/limits.h"
+#include "quant/log.h"
+#include "quant/warnings.h"
 
 namespace quantscope {
 namespace {
@@ -34,6 +37,51 @@ std::vector<fs::path> Expand(const std::vector<fs::path>& paths) {
   return files;
 }
 
+// What a file holds, without keeping it open.
+struct ArrayNames {
+  explicit ArrayNames(const ArrayFile& file)
+      : is_archive(file.is_archive), header(file.arrays.begin()->second.header()) {
+    for (const auto& [name, reader] : file.arrays) names.push_back(name);
+  }
+
+  bool is_archive;
+  ArrayHeader header;  // Of the first.
+  std::vector<std::string> names;
+};
+
+bool SoundsLikeLabels(const std::string& name) {
+  return std::ranges::any_of(
+      std::array{"*label*", "*target*", "y", "y_*"},
+      [&](const char* pattern) { return fnmatch(pattern, name.c_str(), FNM_CASEFOLD) == 0; });
+}
+
+// The .npy file that shows what a sample looks like: one that is named after an input, or else the
+// one with the largest samples.
+std::optional<ArrayHeader> TypicalLooseArray(std::span<const std::pair<fs::path, ArrayNames>> files,
+                                             const Subject& subject) {
+  std::optional<ArrayHeader> typical;
+  const auto size = [](const ArrayHeader& h) {
+    return h.shape.empty() ? 0 : Product(std::span(h.shape).subspan(1));
+  };
+  for (const auto& [path, file] : files) {
+    if (file.is_archive) continue;
+    if (subject.Takes(file.names.front())) return file.header;
+    if (!SoundsLikeLabels(file.names.front()) && (!typical || size(file.header) > size(*typical)))
+      typical = file.header;
+  }
+  return typical;
+}
+
+// Whether an .npy file that is named after no input holds something other than more samples. Photos
+// and sentences may differ in size, but rows of features may not.
+bool IsSpare(const std::string& name, const ArrayHeader& header,
+             const std::optional<ArrayHeader>& typical, const Subject& subject) {
+  if (!typical || SoundsLikeLabels(name) || subject.inputs().size() > 1) return true;
+  const auto is_real = [](const ArrayHeader& h) { return h.type <= ElementType::kFloat64; };
+  return header.shape.size() != typical->shape.size() || is_real(header) != is_real(*typical) ||
+         (is_real(header) && header.shape.size() == 2 && header.shape[1] != typical->shape[1]);
+}
+
 Tensor ReadRows(NpyReader& reader, int64_t rows) {
   Dims dims = reader.header().shape;
   if (!dims.empty()) dims.front() = rows;
@@ -47,21 +95,36 @@ Tensor ReadRows(NpyReader& reader, int64_t rows) {
 
 SampleFiles::SampleFiles(const std::vector<fs::path>& paths, const Subject& subject,
                          int64_t batch_size) {
+  std::vector<std::pair<fs::path, ArrayNames>> files;
+  for (const fs::path& path : Expand(paths)) files.emplace_back(path, ArrayNames(OpenArrays(path)));
+  const std::optional<ArrayHeader> typical = TypicalLooseArray(files, subject);
+
   Part named_files;
-  for (const fs::path& path : Expand(paths)) {
-    const ArrayFile file = OpenArrays(path);
-    const std::string& first = file.arrays.begin()->first;
+  std::vector<std::string> left_out;
+  for (const auto& [path, file] : files) {
+    const std::string& first = file.names.front();
     const bool named = subject.Takes(first);
     if (!file.is_archive && named && std::ranges::count(named_files, first, &Source::input) == 0) {
       named_files.push_back({path, first, first});
-    } else if (!file.is_archive || (file.arrays.size() == 1 && first == "arr_0" && !named)) {
+    } else if (!file.is_archive && !named && files.size() > 1 &&
+               IsSpare(first, file.header, typical, subject)) {
+      left_out.push_back(path.string());
+    } else if (!file.is_archive || (file.names.size() == 1 && first == "arr_0" && !named)) {
       parts_.push_back({{path, first, subject.OnlyInput()}});
     } else {
+      const std::vector<std::string> spare = SpareArrays(subject, file.names);
       Part& part = parts_.emplace_back();
-      for (const auto& [name, reader] : file.arrays) part.push_back({path, name, name});
+      for (const std::string& name : file.names) {
+        if (std::ranges::count(spare, name) == 0) {
+          part.push_back({path, name, name});
+        } else if (std::ranges::count(left_out, name) == 0) {
+          left_out.push_back(name);
+        }
+      }
     }
   }
   if (!named_files.empty()) parts_.insert(parts_.begin(), std::move(named_files));
+  if (!left_out.empty()) LogWarning("left out, as no input of the net: " + ListNames(left_out));
 
   for (const Part& part : parts_) {
     Open(part);
@@ -69,6 +132,7 @@ SampleFiles::SampleFiles(const std::vector<fs::path>& paths, const Subject& subj
     for (const auto& [input, reader] : readers_)
       sample_bytes_ = std::max(sample_bytes_, reader.row_bytes());
   }
+  if (parts_.empty()) subject.OnlyInput();  // It says how to name the files.
   if (total_samples_ == 0) Fail("{} holds no samples", paths.empty() ? "" : paths[0].string());
   SetBatchSize(batch_size);
 }

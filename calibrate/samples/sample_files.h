@@ -13,7 +13,8 @@ class SampleFiles {
  public:
   // A folder stands for its .npy and .npz files, in name order. An .npz file holds one array for
   // each input, and .npy files named after inputs do so together; any other array is for the
-  // model's only input. All headers are checked here.
+  // model's only input. Arrays that are for no input, such as labels, are left out with a warning.
+  // All headers are checked here.
   SampleFiles(const std::vector<std::filesystem::path>& paths, const Subject& subject,
               int64_t batch_size);
 

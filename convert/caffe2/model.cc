@@ -21,6 +21,11 @@ caffe2::NetDef ReadNet(const std::filesystem::path& path) {
   caffe2::NetDef net;
   const bool parsed = (net.ParseFromString(bytes) && net.unknown_fields().empty()) ||
                       google::protobuf::TextFormat::ParseFromString(bytes, &net);
+  // An ONNX model starts with its version, as field 1. In a NetDef that field is a string.
+  if (!parsed && bytes.starts_with('\x08')) {
+    Fail("{} is an ONNX model, not a Caffe2 net; give it as --model, or to calibrate_onnx",
+         path.string());
+  }
   if (!parsed) Fail("{}: not a Caffe2 NetDef, in binary or text form", path.string());
   return net;
 }

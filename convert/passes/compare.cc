@@ -29,33 +29,6 @@ bool Comparable(const Tensor& expected, const Tensor& actual) {
   return IsNumeric(expected) && IsNumeric(actual) && expected.dims() == actual.dims();
 }
 
-struct Powers {
-  double signal = 0;
-  double noise = 0;
-  int64_t values = 0;
-
-  void Add(const Tensor& expected, const Tensor& actual, const OutputPart& part = {}) {
-    const AroundAxis shape(expected.dims(), part.axis);
-    const bool real = IsReal(expected);
-    for (int64_t i = 0, size = expected.size(); i < size; ++i) {
-      const double wanted = expected.At(i);
-      if (!std::isfinite(wanted) ||
-          (part.axis != kNone && !part.channels[i / shape.after % shape.channels]))
-        continue;
-      const double error = actual.At(i) - wanted;
-      signal += real ? wanted * wanted : 1;
-      noise += real ? error * error : error != 0;
-      ++values;
-    }
-  }
-
-  double Decibels() const {
-    if (noise == 0) return kExactDecibels;
-    if (!std::isfinite(noise)) return -kExactDecibels;
-    return std::clamp(ToDecibels(noise / signal), -kExactDecibels, kExactDecibels);
-  }
-};
-
 // Such as "0:4" and "9:10", as Python would slice them.
 std::vector<std::string> Stretches(const std::vector<bool>& channels) {
   std::vector<std::string> stretches;
@@ -119,26 +92,6 @@ std::vector<OutputPart> Divide(const OutputPart& whole, std::span<const Outputs>
   return {whole};
 }
 
-std::optional<double> Top1Agreement(std::span<const Outputs> expected,
-                                    std::span<const Outputs> actual) {
-  double samples = 0;
-  double agreed = 0;
-  for (size_t batch = 0; batch < expected.size(); ++batch) {
-    const Tensor& scores = expected[batch][0];
-    if (!Comparable(scores, actual[batch][0]) || !scores.is_float() || scores.rank() < 2 ||
-        scores.dims()[1] < 2 || scores.size() != scores.dims()[0] * scores.dims()[1]) {
-      return std::nullopt;
-    }
-    const auto best = [](const Tensor& row) {
-      return std::ranges::max_element(row.floats()) - row.floats().begin();
-    };
-    for (int64_t row = 0; row < scores.dims()[0]; ++row, ++samples) {
-      agreed += best(scores.Rows(row, 1)) == best(actual[batch][0].Rows(row, 1));
-    }
-  }
-  return samples > 0 ? std::optional(agreed / samples) : std::nullopt;
-}
-
 }  // namespace
 
 std::vector<OutputPart> DivideOutputs(const Graph& graph, std::span<const Outputs> expected) {
@@ -160,22 +113,64 @@ std::vector<OutputPart> DivideOutputs(const Graph& graph, std::span<const Output
   return reals.empty() ? integers : reals;
 }
 
-Comparison Compare(std::span<const OutputPart> parts, std::span<const Outputs> expected,
-                   std::span<const Outputs> actual) {
-  Comparison comparison{.top1_agreement = Top1Agreement(expected, actual)};
-  for (const OutputPart& part : parts) {
-    Powers powers;
-    for (size_t batch = 0; batch < expected.size(); ++batch) {
-      if (Comparable(expected[batch][part.output], actual[batch][part.output])) {
-        powers.Add(expected[batch][part.output], actual[batch][part.output], part);
-      } else {
-        comparison.skipped = true;
-      }
+void Comparer::Powers::Add(const Tensor& expected, const Tensor& actual, const OutputPart& part) {
+  const AroundAxis shape(expected.dims(), part.axis);
+  const bool real = IsReal(expected);
+  for (int64_t i = 0, size = expected.size(); i < size; ++i) {
+    const double wanted = expected.At(i);
+    if (!std::isfinite(wanted) ||
+        (part.axis != kNone && !part.channels[i / shape.after % shape.channels]))
+      continue;
+    const double error = actual.At(i) - wanted;
+    signal += real ? wanted * wanted : 1;
+    noise += real ? error * error : error != 0;
+    ++values;
+  }
+}
+
+double Comparer::Powers::Decibels() const {
+  if (noise == 0) return kExactDecibels;
+  if (!std::isfinite(noise)) return -kExactDecibels;
+  return std::clamp(ToDecibels(noise / signal), -kExactDecibels, kExactDecibels);
+}
+
+void Comparer::Add(const Outputs& expected, const Outputs& actual) {
+  AddTopClasses(expected[0], actual[0]);
+  for (size_t index = 0; index < parts_.size(); ++index) {
+    const OutputPart& part = parts_[index];
+    const Tensor& wanted = expected[part.output];
+    const bool has_its_channels =
+        part.axis == kNone ||
+        (part.axis < wanted.rank() && wanted.dims()[part.axis] == std::ssize(part.channels));
+    if (has_its_channels && Comparable(wanted, actual[part.output])) {
+      powers_[index].Add(wanted, actual[part.output], part);
+    } else {
+      skipped_ = true;
     }
+  }
+}
+
+void Comparer::AddTopClasses(const Tensor& expected, const Tensor& actual) {
+  has_class_scores_ &= Comparable(expected, actual) && expected.is_float() &&
+                       expected.rank() >= 2 && expected.dims()[1] >= 2 &&
+                       expected.size() == expected.dims()[0] * expected.dims()[1];
+  const auto best = [](const Tensor& row) {
+    return std::ranges::max_element(row.floats()) - row.floats().begin();
+  };
+  for (int64_t row = 0; has_class_scores_ && row < expected.dims()[0]; ++row, ++rows_) {
+    agreed_rows_ += best(expected.Rows(row, 1)) == best(actual.Rows(row, 1));
+  }
+}
+
+Comparison Comparer::Result() const {
+  Comparison comparison{.skipped = skipped_};
+  if (has_class_scores_ && rows_ > 0) comparison.top1_agreement = 1.0 * agreed_rows_ / rows_;
+  for (size_t index = 0; index < parts_.size(); ++index) {
+    const Powers& powers = powers_[index];
     if (powers.values == 0) continue;
     comparison.values =
         comparison.parts.empty() ? powers.values : std::min(comparison.values, powers.values);
-    comparison.parts.push_back({part.name, powers.Decibels()});
+    comparison.parts.push_back({parts_[index].name, powers.Decibels()});
     if (powers.Decibels() <= comparison.worst.sqnr_db) comparison.worst = comparison.parts.back();
   }
   return comparison;
@@ -185,7 +180,7 @@ bool AreAlike(const Tensor& expected, const Tensor& actual, double decibels) {
   if (expected.type() != actual.type()) return false;
   if (!IsNumeric(expected)) return true;
   if (!Comparable(expected, actual)) return false;
-  Powers powers;
+  Comparer::Powers powers;
   powers.Add(expected, actual);
   // Rounding can tip a close decision, so a few labels may differ.
   return powers.Decibels() >= (IsReal(expected) ? decibels : ToDecibels(0.01));

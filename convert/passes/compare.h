@@ -46,10 +46,35 @@ struct Comparison {
   double noise() const { return ToNoise(worst.sqnr_db); }
 };
 
-// Both hold one entry for each batch. Where `expected` is not finite, nothing is expected. The
+// Adds up a comparison, a batch at a time. Where `expected` is not finite, nothing is expected. The
 // noise of an integer output is the share of it that differs.
-Comparison Compare(std::span<const OutputPart> parts, std::span<const Outputs> expected,
-                   std::span<const Outputs> actual);
+class Comparer {
+ public:
+  explicit Comparer(std::span<const OutputPart> parts)
+      : parts_(parts.begin(), parts.end()), powers_(parts.size()) {}
+
+  void Add(const Outputs& expected, const Outputs& actual);
+  Comparison Result() const;
+
+  struct Powers {
+    double signal = 0;
+    double noise = 0;
+    int64_t values = 0;
+
+    void Add(const Tensor& expected, const Tensor& actual, const OutputPart& part = {});
+    double Decibels() const;
+  };
+
+ private:
+  void AddTopClasses(const Tensor& expected, const Tensor& actual);
+
+  std::vector<OutputPart> parts_;
+  std::vector<Powers> powers_;
+  bool skipped_ = false;
+  bool has_class_scores_ = true;
+  int64_t rows_ = 0;
+  int64_t agreed_rows_ = 0;
+};
 
 // Whether two tensors differ by no more than two ways to compute one thing in float32 do.
 // Float32 keeps about 140 dB, of which deep nets with cancelling terms can lose more than half.

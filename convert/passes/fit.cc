@@ -1,6 +1,7 @@
 #include "convert/passes/fit.h"
 
 #include <deque>
+#include <mutex>
 #include <random>
 
 #include "convert/evaluation.h"
@@ -35,16 +36,21 @@ Eigen::Map<LevelMatrix> NewLevels(Node& node) {
 class Fitter {
  public:
   Fitter(Graph& graph, const Runtime& runtime, std::span<const Batch> batches)
-      : graph_(graph), uses_(graph), runtime_(runtime), inputs_(batches.size()) {
+      : graph_(graph),
+        uses_(graph),
+        runtime_(runtime),
+        inputs_(batches.size()),
+        before_rounding_(graph.values.size()) {
     for (const Batch& batch : batches) {
       exact_.emplace_back(graph, runtime, batch);
       rounded_.emplace_back(graph, runtime, batch);
     }
   }
 
-  void Run() {
-    auto unfitted = std::ranges::count_if(graph_.nodes, &Node::has_levels);
-    for (size_t index = 0; unfitted > 0; ++index) {
+  std::vector<Histogram> Run() && {
+    const auto is_rounded = [](const Node& node) { return node.precision != Precision::kFloat; };
+    auto left = std::ranges::count_if(graph_.nodes, is_rounded);
+    for (size_t index = 0; left > 0; left -= is_rounded(graph_.nodes[index++])) {
       Node& node = graph_.nodes[index];
       ForEachBatch([&](size_t batch) { inputs_[batch] = RoundedInputs(node, rounded_[batch]); });
       if (node.has_levels() && node.has_matrix()) {
@@ -57,9 +63,9 @@ class Fitter {
           exact_[batch].Release(node);
         });
       }
-      if (node.has_levels() && --unfitted == 0) return;
       RunRounded(node);
     }
+    return std::move(before_rounding_);
   }
 
  private:
@@ -67,12 +73,20 @@ class Fitter {
     ParallelFor(inputs_.size(), body);
   }
 
-  std::vector<Tensor> RoundedInputs(const Node& node, Evaluation& evaluation) const {
+  // A value with several int8 readers is counted for each, which leaves the shares as they are.
+  Tensor RoundAndCount(ValueId value, const Tensor& tensor) {
+    Tensor rounded = Rounded(tensor, graph_.values[value].params);
+    const std::scoped_lock lock(counting_);
+    before_rounding_[value].Add(tensor.floats());
+    return rounded;
+  }
+
+  std::vector<Tensor> RoundedInputs(const Node& node, Evaluation& evaluation) {
     std::vector<Tensor> inputs = evaluation.InputsOf(node);
     evaluation.Release(node);
     for (size_t index = 0; index < inputs.size() && node.int8(); ++index) {
       if (IsWrittenInInt8(graph_, uses_, node.inputs[index])) continue;
-      inputs[index] = Rounded(inputs[index], graph_.values[node.inputs[index]].params);
+      inputs[index] = RoundAndCount(node.inputs[index], inputs[index]);
     }
     return inputs;
   }
@@ -86,8 +100,7 @@ class Fitter {
       std::vector<Tensor> inputs = std::move(inputs_[batch]);
       if (node.kind == Kind::kLookup) inputs[0] = node.weight;
       std::vector<Tensor> results = Compute(runtime_, node, inputs);
-      if (WritesInt8(graph_, uses_, node))
-        results[0] = Rounded(results[0], graph_.output(node).params);
+      if (WritesInt8(graph_, uses_, node)) results[0] = RoundAndCount(node.outputs[0], results[0]);
       rounded_[batch].Store(node, std::move(results));
     });
   }
@@ -148,12 +161,15 @@ class Fitter {
   std::deque<Evaluation> exact_;  // These three have an entry for each batch.
   std::deque<Evaluation> rounded_;
   std::vector<std::vector<Tensor>> inputs_;  // Of the present node, in the int8 net.
+  std::mutex counting_;
+  std::vector<Histogram> before_rounding_;
 };
 
 }  // namespace
 
-void FitWeights(Graph& graph, const Runtime& runtime, std::span<const Batch> batches) {
-  Fitter(graph, runtime, batches).Run();
+std::vector<Histogram> FitWeights(Graph& graph, const Runtime& runtime,
+                                  std::span<const Batch> batches) {
+  return Fitter(graph, runtime, batches).Run();
 }
 
 Tensor RoundedWeights(const Node& node) {

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "convert/graph/batch.h"
 #include "convert/graph/graph.h"
@@ -16,7 +17,9 @@
 
 namespace quantscope::convert {
 
-void FitWeights(Graph& graph, const Runtime& runtime, std::span<const Batch> batches);
+// Returns, by value, a histogram of what the int8 net rounds.
+std::vector<Histogram> FitWeights(Graph& graph, const Runtime& runtime,
+                                  std::span<const Batch> batches);
 
 // The float weights that a fitted layer's levels stand for.
 Tensor RoundedWeights(const Node& node);

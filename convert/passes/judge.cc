@@ -28,7 +28,11 @@ std::vector<Outputs> Judge::Run(const StoredNet& net) const {
 }
 
 Comparison Judge::Assess(const StoredNet& net) const {
-  return Compare(parts_, expected_, Run(net));
+  const std::vector<Outputs> actual = Run(net);
+  Comparer comparer(parts_);
+  for (size_t batch = 0; batch < actual.size(); ++batch)
+    comparer.Add(expected_[batch], actual[batch]);
+  return comparer.Result();
 }
 
 void Judge::RequireFaithful(const Graph& graph, const Runtime& runtime) const {

@@ -174,7 +174,7 @@ Graph PlacementProblem::Apply(const Placement& placement) const {
     Node& node = graph.nodes[index];
     node.transposed = placement.transposed[index];
     if (!node.int8() || placement.int8[index]) continue;
-    node.KeepFloat(std::string(fastest_.int8[index] ? kTooNoisy : "int8 would be slower"));
+    node.KeepFloat(std::string(fastest_.int8[index] ? kTooNoisy : kTooSlow));
   }
   return graph;
 }

@@ -23,6 +23,7 @@ struct NoiseEstimate {
 };
 
 inline constexpr std::string_view kTooNoisy = "int8 would add outsized error";
+inline constexpr std::string_view kTooSlow = "int8 would be slower";
 
 struct Placement {
   std::vector<bool> int8;  // By node, as is the next.

@@ -56,14 +56,6 @@ bool MayMixChannels(const Graph& graph, const Uses& uses, ValueId value) {
 
 Array Middles(const ValueStatistics& value) { return (value.low + value.high) / 2; }
 
-void Shift(ValueStatistics& value) {
-  const Array middles = Middles(value);
-  value.low -= middles;
-  value.high -= middles;
-  value.mean -= middles;
-  value.histogram = nullptr;
-}
-
 // The value's rounding noise if each channel were widened to fill the range.
 double NoiseWhenFilled(const ValueStatistics& value, const QuantParams& params, DataSize data) {
   return (value.sensitivity * Fills(value, params, data).square()).sum() *
@@ -107,7 +99,7 @@ class Planner {
     if (enters && !sparse &&
         AllReaders(id, [](const Node& node) { return !node.int8() || AbsorbsShift(node); })) {
       ValueStatistics shifted = measured;
-      Shift(shifted);
+      shifted.Subtract(Middles(measured));
       const Interval range = shifted.Observed();
       centred = NoiseWhenFilled(shifted, ParamsForRange(range.low, range.high), data_);
     }
@@ -200,7 +192,7 @@ void Centre(Graph& graph, const Uses& uses, ValueId value, ValueStatistics& meas
     Node& reader = graph.nodes[index];
     reader.bias = ToTensor(AsArray(reader.bias) + ResponseTo(graph, reader, middles));
   }
-  Shift(measured);
+  measured.Subtract(middles);
 }
 
 }  // namespace

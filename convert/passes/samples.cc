@@ -56,7 +56,7 @@ std::vector<Batch> Regroup(const std::vector<Batch>& samples, size_t size) {
   return batches;
 }
 
-// The samples of a batch that cannot be split, as far as they can be told apart.
+// As far as they can be told apart.
 std::vector<uint64_t> SampleHashes(const Batch& batch) {
   if (!HasOneRowPerSample(batch)) return {ContentHash(batch)};
   std::vector<uint64_t> hashes(SampleCount(batch));
@@ -65,22 +65,20 @@ std::vector<uint64_t> SampleHashes(const Batch& batch) {
   return hashes;
 }
 
-// Whole batches can differ and still share samples, as shuffled epochs do. A few shared rows, such
-// as padding, hardly move a figure, so one in eight is allowed.
-void DropOverlaps(Samples& samples) {
-  std::set<uint64_t> fitted;
-  for (const Batch& batch : samples.fitting) {
-    for (const uint64_t hash : SampleHashes(batch)) fitted.insert(hash);
+}  // namespace
+
+FittedSamples::FittedSamples(std::span<const Batch> batches) {
+  for (const Batch& batch : batches) {
+    for (const uint64_t hash : SampleHashes(batch)) hashes_.insert(hash);
   }
-  std::erase_if(samples.held_out, [&](const Batch& batch) {
-    const std::vector<uint64_t> hashes = SampleHashes(batch);
-    const auto shared =
-        std::ranges::count_if(hashes, [&](uint64_t hash) { return fitted.contains(hash); });
-    return 8 * shared > std::ssize(hashes);
-  });
 }
 
-}  // namespace
+bool FittedSamples::WouldFlatter(const Batch& batch) const {
+  const std::vector<uint64_t> hashes = SampleHashes(batch);
+  const auto shared =
+      std::ranges::count_if(hashes, [&](uint64_t hash) { return hashes_.contains(hash); });
+  return 8 * shared > std::ssize(hashes);
+}
 
 SamplePool::SamplePool(const KeptBatches& kept, LoadedNet& net) {
   std::vector<Batch> batches = kept.batches();
@@ -167,7 +165,10 @@ Samples SamplePool::Select(const Graph& graph, const Runtime& runtime, double na
   const bool squeezes = SqueezesOneSample(graph, runtime);
   const double size =
       std::max(std::min(count / kLeastBatches, most_per_batch), squeezes ? 2.0 : 1.0);
-  if (!independent_) DropOverlaps(samples);
+  if (!independent_) {  // Whole batches can differ and still share samples, as shuffled epochs do.
+    const FittedSamples fitted(samples.fitting);
+    std::erase_if(samples.held_out, [&](const Batch& batch) { return fitted.WouldFlatter(batch); });
+  }
   for (std::vector<Batch>* role : {&samples.fitting, &samples.held_out}) {
     if (independent_) *role = Regroup(*role, static_cast<size_t>(size));
     if (squeezes) std::erase_if(*role, [](const Batch& batch) { return SampleCount(batch) == 1; });

@@ -5,6 +5,7 @@
 //         them. A fit looks far better on its own samples than it is, so the two share none.
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include "convert/evidence.h"
@@ -26,6 +27,18 @@ struct Samples {
   DataSize all;
 
   const std::vector<Batch>& judging() const { return held_out.empty() ? fitting : held_out; }
+};
+
+class FittedSamples {
+ public:
+  explicit FittedSamples(std::span<const Batch> batches);
+
+  // Whether the batch has many of them. A few, such as padding, hardly move a figure, so one in
+  // eight is allowed.
+  bool WouldFlatter(const Batch& batch) const;
+
+ private:
+  std::set<uint64_t> hashes_;
 };
 
 class SamplePool {

@@ -38,7 +38,10 @@ class Searcher {
         allowed_(ToNoise(problem.min_sqnr.value_or(kDefaultDecibels))),
         storage_budget_(problem.min_sqnr ? allowed_ / 2 : kStorageBudget) {}
 
-  Attempt Run() {
+  SearchResult Run() { return {FindBest(), Placements().Curve()}; }
+
+ private:
+  Attempt FindBest() {
     Attempt attempt = BuildFirst();
     for (int round = 0; round < kMostCulprits && Mend(attempt);) ++round;
     // The share of labels that change is no measure of noise, and the user's ranges are the user's
@@ -51,7 +54,6 @@ class Searcher {
     return FollowCurve(std::move(attempt));
   }
 
- private:
   PlacementProblem Placements() const { return {candidates_, problem_.target, estimate_}; }
   bool Suffices(const Attempt& attempt) const { return attempt.comparison.noise() <= allowed_; }
 
@@ -65,15 +67,16 @@ class Searcher {
   }
 
   Attempt Build(const PlacementProblem& placements, const Placement& placement) {
-    last_ = placement;
     Draft draft{placements.Apply(placement), problem_.statistics};
     ChooseGrids(draft, problem_.target, problem_.methods[0], problem_.samples.all);
     ChooseStoredWeights(draft.graph, draft.statistics, excluded_, storage_budget_);
-    FitWeights(draft.graph, problem_.runtime, problem_.samples.fitting);
+    std::vector<Histogram> before_rounding =
+        FitWeights(draft.graph, problem_.runtime, problem_.samples.fitting);
 
     const bool has_ranges = std::ranges::any_of(draft.graph.nodes, &Node::int8);
-    std::vector<Attempt> attempts(has_ranges ? problem_.methods.size() : 1,
-                                  {draft.graph, NoiseByNode(draft)});
+    std::vector<Attempt> attempts(
+        has_ranges ? problem_.methods.size() : 1,
+        {.placement = placement, .graph = draft.graph, .expected_noise = NoiseByNode(draft)});
     ParallelFor(attempts.size(), [&](size_t index) {
       Attempt& attempt = attempts[index];
       attempt.method = problem_.methods[index].choose.method;
@@ -82,20 +85,23 @@ class Searcher {
       attempt.net = problem_.target.Write(attempt.graph);
       attempt.comparison = problem_.judge.Assess(*attempt.net);
     });
-    return std::move(*std::ranges::min_element(
+    Attempt best = std::move(*std::ranges::min_element(
         attempts, {}, [](const Attempt& attempt) { return attempt.comparison.noise(); }));
+    best.statistics = std::move(draft.statistics);
+    best.before_rounding = std::move(before_rounding);
+    return best;
   }
 
   // Returns whether it found a layer to blame, and the net is much better without it.
   bool Mend(Attempt& attempt) {
-    auto before = std::tuple(candidates_.nodes, excluded_, last_);
+    auto before = std::tuple(candidates_.nodes, excluded_);
     if (!BanCulprit(attempt)) return false;
     Attempt mended = BuildFirst();
     const bool helped = mended.comparison.noise() < kLeastMending * attempt.comparison.noise();
     if (helped) {
       attempt = std::move(mended);
     } else {
-      std::tie(candidates_.nodes, excluded_, last_) = std::move(before);
+      std::tie(candidates_.nodes, excluded_) = std::move(before);
     }
     return helped;
   }
@@ -127,17 +133,16 @@ class Searcher {
     std::span<const Placement> open = curve;
     std::optional<Attempt> best;
     for (int round = 1;; ++round) {
-      const double correction = attempt.comparison.noise() / std::max(last_.noise, 1e-30);
+      const double estimated = attempt.placement.noise;
+      const double correction = attempt.comparison.noise() / std::max(estimated, 1e-30);
       if (Suffices(attempt)) {
         best = std::move(attempt);
-        open = {open.begin(), std::ranges::find_if(open, [&](const Placement& p) {
-                  return p.noise <= last_.noise;
-                })};
+        open = {open.begin(), std::ranges::find_if(
+                                  open, [&](const Placement& p) { return p.noise <= estimated; })};
         if (!problem_.min_sqnr) break;
       } else {
-        open = {
-            std::ranges::find_if(open, [&](const Placement& p) { return p.noise < last_.noise; }),
-            open.end()};
+        open = {std::ranges::find_if(open, [&](const Placement& p) { return p.noise < estimated; }),
+                open.end()};
       }
       if (open.empty() || (best && round >= kMostAttempts)) break;
       // While nothing suffices, the steps grow, so that the search soon ends.
@@ -157,11 +162,10 @@ class Searcher {
   const NoiseEstimate estimate_;
   const double allowed_;
   double storage_budget_;
-  Placement last_;  // Of the latest attempt.
 };
 
 }  // namespace
 
-Attempt Search(const SearchProblem& problem) { return Searcher(problem).Run(); }
+SearchResult Search(const SearchProblem& problem) { return Searcher(problem).Run(); }
 
 }  // namespace quantscope::convert

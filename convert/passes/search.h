@@ -30,13 +30,21 @@ struct SearchProblem {
 };
 
 struct Attempt {
+  Placement placement;
   Graph graph;
-  std::vector<double> expected_noise;  // By node.
+  Statistics statistics;
+  std::vector<Histogram> before_rounding;  // By value.
+  std::vector<double> expected_noise;      // By node.
   Method method = Method::kL2;
   std::shared_ptr<const StoredNet> net;
   Comparison comparison;
 };
 
-Attempt Search(const SearchProblem& problem);
+struct SearchResult {
+  Attempt best;
+  std::vector<Placement> curve;  // The others that it could have built.
+};
+
+SearchResult Search(const SearchProblem& problem);
 
 }  // namespace quantscope::convert

@@ -178,7 +178,24 @@ Interval ValueStatistics::Observed() const {
   return Interval{(low * room).minCoeff(), (high * room).maxCoeff()}.Union({0, 0});
 }
 
+void ValueStatistics::StartTrackingUnits() {
+  if (unit.size() != 0) return;
+  origin = Array::Zero(low.size());
+  unit = Array::Ones(low.size());
+}
+
+void ValueStatistics::Subtract(const Array& amounts) {
+  StartTrackingUnits();
+  origin += unit * amounts;
+  low -= amounts;
+  high -= amounts;
+  mean -= amounts;
+  histogram = nullptr;
+}
+
 void ValueStatistics::Divide(const Array& divisors) {
+  StartTrackingUnits();
+  unit *= divisors;
   low /= divisors;
   high /= divisors;
   mean /= divisors;

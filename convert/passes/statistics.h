@@ -32,11 +32,20 @@ struct ValueStatistics {
   // How far new batches may move the channels' means. A range should cover that at least.
   Interval drift{0, 0};
 
+  // The user's tensor is origin + unit * value, by channel. Both are empty while the two are equal.
+  Array origin;
+  Array unit;
+
   bool defined() const { return low.size() > 0; }
   // What the value reached over all the data, and zero.
   Interval Observed() const;
   // Describes the value divided by `divisors`. The histogram stays, as the measure of its range.
   void Divide(const Array& divisors);
+  // Describes the value less `amounts`.
+  void Subtract(const Array& amounts);
+
+ private:
+  void StartTrackingUnits();
 };
 
 using Statistics = std::vector<ValueStatistics>;  // By value.

@@ -1,4 +1,4 @@
-// Between the graph and the net as the user knows it: options in, explanations out.
+// Brings the options that name the user's layers and tensors onto the graph.
 #pragma once
 
 #include <span>
@@ -7,7 +7,6 @@
 
 #include "convert/graph/graph.h"
 #include "convert/options.h"
-#include "convert/summary.h"
 
 namespace quantscope::convert {
 
@@ -18,8 +17,5 @@ bool IsExcluded(const Node& node, const std::vector<bool>& matched);
 
 // Gives the values the user's ranges. Throws Error on an unknown tensor or a bad range.
 void ApplyGivenRanges(Graph& graph, const Int8Options& options);
-
-// Fills in the layers and the parameters, and warns of ranges that went unused.
-void Explain(const Graph& graph, const Int8Options& options, ConversionSummary& summary);
 
 }  // namespace quantscope::convert

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -73,7 +73,8 @@ def calibrate_onnx(
     the array for a model with one input. `output_dir` gets the same files as from the command.
 
     The keywords are the command's flags: method, percentile, bits, symmetric, power_of_two, int8,
-    min_sqnr, float_layers, ranges, vnni_only, histograms and shard.
+    min_sqnr, float_layers, ranges, vnni_only, histograms, shard and test_data, which is more
+    batches.
     """
     try:
         from quantscope._calibration import onnx_subject
@@ -85,6 +86,10 @@ def calibrate_onnx(
     if hasattr(model, "SerializeToString"):
         model = model.SerializeToString()
     return _run(lambda: onnx_subject(model), [model], bytes, batches, output_dir, **options)
+
+
+def _each(batches: Iterable[Any]) -> Iterator[Any]:
+    return iter([batches] if isinstance(batches, Mapping) else batches)
 
 
 def _run(
@@ -106,6 +111,7 @@ def _run(
     vnni_only: bool = False,
     histograms: str | PathLike[str] | None = None,
     shard: str | None = None,
+    test_data: Iterable[Any] | None = None,
 ) -> Calibration:
     from quantscope import _calibration
 
@@ -127,7 +133,7 @@ def _run(
     )
     # The subject goes when the call ends, even if a traceback outlives it.
     dump, report, files, results = _calibration.calibrate(
-        make_subject(), iter([batches] if isinstance(batches, Mapping) else batches), options
+        make_subject(), _each(batches), None if test_data is None else _each(test_data), options
     )
     if output_dir is None and any(name.endswith(".data") for name in files):
         raise Error("a model of over 2 GB keeps its weights in a second file; give an output_dir")

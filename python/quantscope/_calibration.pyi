@@ -31,5 +31,5 @@ class Options:
 
 def onnx_subject(model: bytes | _Path, /) -> Subject: ...
 def calibrate(
-    subject: Subject, batches: Iterator[Any], options: Options, /
+    subject: Subject, batches: Iterator[Any], test_data: Iterator[Any] | None, options: Options, /
 ) -> tuple[Dump, bytes, dict[str, bytes], dict[str, Any]]: ...

@@ -1,9 +1,11 @@
+import gzip
 import os
 import pty
 import subprocess
 import sys
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import quantscope
@@ -15,6 +17,7 @@ FILES = [
     "histograms.json",
     "histograms.txt",
     "int8_init_net.pb",
+    "int8_params.json",
     "int8_predict_net.pb",
     "qparams.txt",
     "report.html",
@@ -141,6 +144,71 @@ def test_samples_as_people_save_them(command, images, tmp_path):
         assert command.gather(data, "--batch_size=8") == expected, data
 
 
+def test_labels_are_left_out_and_float64_is_converted(command, example, images, tmp_path):
+    labels = np.arange(len(images)) % 10
+    np.savez(tmp_path / "labelled.npz", image=images, label=labels, classes=np.arange(10))
+    np.save(tmp_path / "double.npy", images.astype(np.float64))
+    for folder, samples, others in (("a", "image", "labels"), ("b", "photos", "answers")):
+        (tmp_path / folder).mkdir()
+        np.save(tmp_path / folder / samples, images)
+        np.save(tmp_path / folder / others, labels)
+    expected = command.gather("data.npz")
+    for data in ("labelled.npz", "double.npy", "a", "b"):
+        assert command.gather(data) == expected, data
+    flags = "calibrate", *command.nets, "--output_dir=out", "--noint8"
+    assert (
+        "no input of the net: classes, label" in command.run(*flags, "--data=labelled.npz").stderr
+    )
+    assert "b/answers.npy" in command.run(*flags, "--data=b").stderr
+
+    nets = example / "init_net.pb", example / "predict_net.pb"
+    batch = {"image": images.astype(np.float64), "label": labels, "file": ["a.jpg"]}
+    quantscope.calibrate(*nets, batch, tmp_path / "python", int8=False)
+    assert (tmp_path / "python" / "histograms.json").read_bytes() == expected
+
+
+def test_a_net_that_takes_float64_or_bytes_gets_them_as_they_are(command, tmp_path):
+    flags = write_nets(tmp_path, core.CreateOperator("Cast", "x", "y", to=core.DataType.FLOAT))
+    for values in (np.float64([0.1, 1]), np.uint8([3, 200])):
+        np.save(tmp_path / "x.npy", values)
+        command("calibrate", *flags, "--data=x.npy")
+        assert quantscope.read_dump(tmp_path / "out" / "histograms.json")["x"].min == values[0]
+
+
+def test_swapped_nets_are_named(command, example):
+    nets = f"--init_net={example}/predict_net.pb", f"--predict_net={example}/init_net.pb"
+    assert "swapped" in command.error("calibrate", *nets, "--data=data.npz", "--output_dir=out")
+
+
+def test_test_data_gives_the_figures_and_leaves_the_net_alone(command, example, images, tmp_path):
+    nets = example / "init_net.pb", example / "predict_net.pb"
+    others = np.load(example / "evaluation.npz")["image"][:200]
+    result = quantscope.calibrate(*nets, [images], test_data=iter(np.split(others, 4)))
+    assert result.init_net == quantscope.calibrate(*nets, [images]).init_net
+    outputs = []
+    for init_net, net in (map(read_net, nets), (result.init_net, result.predict_net)):
+        workspace.ResetWorkspace()
+        workspace.RunNetOnce(init_net)
+        workspace.FeedBlob("image", others)
+        workspace.RunNetOnce(net)
+        outputs.append(workspace.FetchBlob("logits"))
+    ratio = np.linalg.norm(outputs[0]) / np.linalg.norm(outputs[1] - outputs[0])
+    assert result.sqnr_db == pytest.approx(20 * np.log10(ratio), abs=0.01)
+    assert result.top1_agreement == np.mean(outputs[0].argmax(1) == outputs[1].argmax(1))
+
+    np.save(tmp_path / "others.npy", others)
+    calibrate = "calibrate", *command.nets, "--data=data.npz", "--output_dir=out"
+    assert "on 200 test samples" in command(*calibrate, "--test_data=others.npy")
+    flattering = command(*calibrate, "--test_data=data.npz")
+    assert "24 test samples were left out" in flattering
+    assert "held-out samples" in flattering
+
+
+def test_the_summary_says_why_few_layers_are_int8(command):
+    calibrate = "calibrate", *command.nets, "--data=data.npz", "--output_dir=out"
+    assert "computes in float: excluded by the user" in command(*calibrate, "--float_layers=*")
+
+
 def test_several_inputs_and_a_built_in_batch_of_one(command, tmp_path):
     add = core.CreateOperator("Add", ["a", "b"], "sum")
     reshape = core.CreateOperator("Reshape", "sum", ["row", "old"], shape=[1, 2])
@@ -159,9 +227,12 @@ def test_several_inputs_and_a_built_in_batch_of_one(command, tmp_path):
     ("flag", "message"),
     [
         ("--data=missing.npz", "cannot read missing.npz"),
-        ("--data=labelled.npz", "no input 'label'; it needs image"),
+        ("--data=misnamed.npz", "no input 'images'; it needs image"),
         ("--data=narrow.npy", "shape [1, 20, 28, 1]"),
-        ("--data=double.npy", "image of type float64"),
+        ("--data=pixels.npy", "Pixels can be scaled in many ways"),
+        ("--test_data=narrow.npy", "does not take the test data"),
+        ("--predict_net=model.onnx", "model.onnx is an ONNX model"),
+        ("--histograms=other.json.gz", "compressed with gzip"),
         ("--data=words.npy", "words.npy: its type"),
         ("--data=cut.npy", "claims 24 samples and holds 3"),
         ("--data=damaged.npz", "damaged.npz, array 'image'"),
@@ -176,7 +247,10 @@ def test_several_inputs_and_a_built_in_batch_of_one(command, tmp_path):
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(command, images, tmp_path, flag, message):
-    np.savez(tmp_path / "labelled.npz", image=images, label=np.zeros(len(images)))
+    np.save(tmp_path / "pixels.npy", (255 * images).astype(np.uint8))
+    onnx.save(onnx.helper.make_model(onnx.GraphProto(name="g")), tmp_path / "model.onnx")
+    (tmp_path / "other.json.gz").write_bytes(gzip.compress(b"{}"))
+    np.savez(tmp_path / "misnamed.npz", images=images, label=np.zeros(len(images)))
     np.save(tmp_path / "narrow.npy", images[:, :20])
     np.save(tmp_path / "double.npy", images.astype(np.float64))
     np.save(tmp_path / "words.npy", np.array(["a"]))
@@ -192,7 +266,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, images, tmp_path, f
     assert not list(tmp_path.glob("out/*"))
 
 
-@pytest.mark.parametrize("name", ["calibrate", "qparams", "merge", "report"])
+@pytest.mark.parametrize("name", ["calibrate", "qparams", "merge", "report", "drift"])
 def test_help_lists_only_our_flags(command, name):
     text = command(name, "--help")
     assert text.startswith(f"Usage: quantscope {name}")
@@ -253,7 +327,7 @@ def test_a_folder_never_mixes_the_results_of_two_runs(command, tmp_path):
     histograms = {"histograms.json", "histograms.txt", "qparams.txt"}
     command(*calibrate)
     command(*calibrate, "--target=onnx")
-    assert files() == {*histograms, "float.onnx", "int8.onnx", "report.html"}
+    assert files() == {*histograms, "float.onnx", "int8.onnx", "int8_params.json", "report.html"}
     command(*calibrate, "--noint8")
     assert files() == {*histograms, "report.html"}
     command(*calibrate)
