@@ -41,8 +41,9 @@ target_link_libraries(quantscope_convert
   PUBLIC quantscope::quant
   PRIVATE DNNL::dnnl Eigen3::Eigen OpenMP::OpenMP_CXX)
 target_compile_definitions(quantscope_convert PRIVATE EIGEN_DONT_PARALLELIZE)
-# At -O2, GCC vectorises only loops of a known length.
-target_compile_options(quantscope_convert PRIVATE -fno-math-errno -O3)
+# At -O2, GCC vectorises only loops of a known length. It vectorises a condition on floats only
+# if no comparison may trap.
+target_compile_options(quantscope_convert PRIVATE -fno-math-errno -fno-trapping-math -O3)
 
 if(TARGET quantscope::caffe2)
   add_subdirectory(caffe2)

@@ -67,7 +67,9 @@ Array SumSquaresByChannel(const Tensor& tensor, int axis) {
 }
 
 Array CountNonZeroByChannel(const Tensor& tensor, int axis) {
-  return SumTerms(tensor, axis, [](const auto& run) { return (run != 0).template cast<float>(); });
+  // Eigen vectorises no comparison, but it does these.
+  constexpr float kHuge = 0x1p127F;
+  return SumTerms(tensor, axis, [](const auto& run) { return (run.abs() * kHuge).min(1.0F); });
 }
 
 void CoverChannels(const Tensor& tensor, int axis, Array& lows, Array& highs) {
@@ -75,11 +77,12 @@ void CoverChannels(const Tensor& tensor, int axis, Array& lows, Array& highs) {
 }
 
 Tensor ScaleChannels(const Tensor& tensor, int axis, const Array& scales, const Array& shifts) {
-  Tensor result = tensor.Clone();
+  Tensor result(DataType::kFloat32, tensor.dims());
+  const auto place_of = [&](const auto& run) { return AsArray(result).segment(run.data() - tensor.data<float>(), run.size()); };
   ForEachRun(
-      result, axis,
-      [&](int64_t channel, auto run) { run = run * scales[channel] + shifts[channel]; },
-      [&](auto run) { run = run * scales + shifts; });
+      tensor, axis,
+      [&](int64_t channel, const auto& run) { place_of(run) = run * scales[channel] + shifts[channel]; },
+      [&](const auto& run) { place_of(run) = run * scales + shifts; });
   return result;
 }
 

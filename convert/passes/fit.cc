@@ -40,45 +40,63 @@ class Fitter {
         uses_(graph),
         runtime_(runtime),
         inputs_(batches.size()),
-        before_rounding_(graph.values.size()) {
+        before_rounding_(graph.values.size()), counting_(graph.values.size()) {
     for (const Batch& batch : batches) {
       exact_.emplace_back(graph, runtime, batch);
       rounded_.emplace_back(graph, runtime, batch);
     }
   }
 
+  // Between two layers each batch goes on by itself, so that what passes there is held only briefly.
   std::vector<Histogram> Run() && {
-    const auto is_rounded = [](const Node& node) { return node.precision != Precision::kFloat; };
-    auto left = std::ranges::count_if(graph_.nodes, is_rounded);
-    for (size_t index = 0; left > 0; left -= is_rounded(graph_.nodes[index++])) {
-      Node& node = graph_.nodes[index];
-      ForEachBatch([&](size_t batch) { inputs_[batch] = RoundedInputs(node, rounded_[batch]); });
-      if (node.has_levels() && node.has_matrix()) {
-        FitLayer(node, index);
-      } else {
-        if (node.has_levels())
-          NewLevels(node) = RoundToNearest(WeightsOf(node), node.grid.rows, {});
-        ForEachBatch([&](size_t batch) {
-          exact_[batch].Run(node);
-          exact_[batch].Release(node);
-        });
+    size_t end = graph_.nodes.size();
+    while (end > 0 && graph_.nodes[end - 1].precision == Precision::kFloat) --end;
+    std::optional<Node> fitted;
+    for (size_t first = 0, next = 0; first <= end; first = ++next) {
+      for (; next < end && !IsFitted(graph_.nodes[next]); ++next) {
+        Node& table = graph_.nodes[next];
+        if (table.has_levels()) NewLevels(table) = RoundToNearest(WeightsOf(table), table.grid.rows, {});
       }
-      RunRounded(node);
+      std::vector<Node> between;
+      for (size_t index = first; index < next; ++index) between.push_back(AsRounded(graph_.nodes[index]));
+      ForEachBatch([&](size_t batch) {
+        if (fitted) RunRounded(*fitted, std::move(inputs_[batch]), rounded_[batch]);
+        for (const Node& node : between) RunRounded(node, RoundedInputs(node, rounded_[batch]), rounded_[batch]);
+        if (next == end) return;
+        for (size_t index = first; index < next; ++index) {
+          exact_[batch].Run(graph_.nodes[index]);
+          exact_[batch].Release(graph_.nodes[index]);
+        }
+        inputs_[batch] = RoundedInputs(graph_.nodes[next], rounded_[batch]);
+      });
+      if (next == end) break;
+      FitLayer(graph_.nodes[next], next);
+      fitted = AsRounded(graph_.nodes[next]);
     }
     return std::move(before_rounding_);
   }
 
  private:
+  static bool IsFitted(const Node& node) { return node.has_levels() && node.has_matrix(); }
+
+  static Node AsRounded(Node node) {
+    if (!node.has_levels()) return node;
+    node.weight = RoundedWeights(node);
+    node.bias = node.fitted_bias;
+    return node;
+  }
+
   void ForEachBatch(const std::function<void(size_t)>& body) const {
     ParallelFor(inputs_.size(), body);
   }
 
   // A value with several int8 readers is counted for each, which leaves the shares as they are.
   Tensor RoundAndCount(ValueId value, const Tensor& tensor) {
-    Tensor rounded = Rounded(tensor, graph_.values[value].params);
-    const std::scoped_lock lock(counting_);
-    before_rounding_[value].Add(tensor.floats());
-    return rounded;
+    {
+      const std::scoped_lock lock(counting_[value]);
+      before_rounding_[value].Add(tensor.floats());
+    }
+    return Rounded(tensor, graph_.values[value].params);
   }
 
   std::vector<Tensor> RoundedInputs(const Node& node, Evaluation& evaluation) {
@@ -91,18 +109,11 @@ class Fitter {
     return inputs;
   }
 
-  void RunRounded(Node node) {
-    if (node.has_levels()) {
-      node.weight = RoundedWeights(node);
-      node.bias = node.fitted_bias;
-    }
-    ForEachBatch([&](size_t batch) {
-      std::vector<Tensor> inputs = std::move(inputs_[batch]);
-      if (node.kind == Kind::kLookup) inputs[0] = node.weight;
-      std::vector<Tensor> results = Compute(runtime_, node, inputs);
-      if (WritesInt8(graph_, uses_, node)) results[0] = RoundAndCount(node.outputs[0], results[0]);
-      rounded_[batch].Store(node, std::move(results));
-    });
+  void RunRounded(const Node& node, std::vector<Tensor> inputs, Evaluation& evaluation) {
+    if (node.kind == Kind::kLookup) inputs[0] = node.weight;
+    std::vector<Tensor> results = Compute(runtime_, node, inputs);
+    if (WritesInt8(graph_, uses_, node)) results[0] = RoundAndCount(node.outputs[0], results[0]);
+    evaluation.Store(node, std::move(results));
   }
 
   void FitLayer(Node& node, size_t index) {
@@ -161,8 +172,8 @@ class Fitter {
   std::deque<Evaluation> exact_;  // These three have an entry for each batch.
   std::deque<Evaluation> rounded_;
   std::vector<std::vector<Tensor>> inputs_;  // Of the present node, in the int8 net.
-  std::mutex counting_;
-  std::vector<Histogram> before_rounding_;
+  std::vector<Histogram> before_rounding_;  // By value, as are the locks.
+  std::vector<std::mutex> counting_;
 };
 
 }  // namespace

@@ -13,9 +13,15 @@ constexpr float kProbeNoise = 0.01F;  // Of a tensor's size: about what rounding
 
 // Masks hold -inf or the least float, which say nothing about the size of the other elements.
 double Power(const Tensor& tensor) {
-  const auto elements = AsArray(tensor);
-  return std::max((elements.abs() < 1e18F).select(elements, 0).cast<double>().square().sum(),
-                  1e-30);
+  double power = 0;
+  const float* elements = tensor.data<float>();
+  const int64_t size = tensor.size();
+#pragma omp simd reduction(+ : power)
+  for (int64_t i = 0; i < size; ++i) {
+    const double element = std::abs(elements[i]) < 1e18F ? elements[i] : 0;
+    power += element * element;
+  }
+  return std::max(power, 1e-30);
 }
 
 class BackwardPass {
@@ -157,9 +163,10 @@ std::vector<Sensitivity> MeasureSensitivity(const Graph& graph, const Runtime& r
   pass.Start(parts);
   std::vector<Sensitivity> sensitivities(graph.values.size());
   const auto by_channel = [&](ValueId value, const Tensor& gradient) {
-    const auto rounded = (AsArray(evaluation[value]) != 0).select(AsArray(gradient), 0);
-    return SumSquaresByChannel(ToTensor(rounded, gradient.dims()),
-                               graph.values[value].channel_axis);
+    const Tensor rounded(DataType::kFloat32, gradient.dims());
+    std::ranges::transform(evaluation[value].floats(), gradient.floats(), rounded.data<float>(),
+                           [](float element, float slope) { return element != 0 ? slope : 0; });
+    return SumSquaresByChannel(rounded, graph.values[value].channel_axis);
   };
   const auto record = [&](const std::vector<ValueId>& values) {
     for (const ValueId value : values) {

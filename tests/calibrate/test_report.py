@@ -107,7 +107,8 @@ def test_an_option_from_the_curve_gives_a_net_that_reaches_it(example, tmp_path)
     usual = quantscope.calibrate(*nets, batches, tmp_path)
     seen = evaluate(
         tmp_path / "report.html",
-        """return {options: column("choices", 0), marked: document.querySelectorAll("circle.chosen").length};""",
+        """return {options: column("choices", 0),
+                   marked: document.querySelectorAll("circle.chosen").length};""",
     )
     assert seen["marked"] == seen["options"].count("This net") == 1
     wanted = float(seen["options"][-1].removeprefix("--min_sqnr="))
