@@ -24,6 +24,8 @@ class LoadedNet {
 
   // The net's outputs, in their order. Throws InputsRejected.
   virtual std::vector<Tensor> Run(const Batch& batch) = 0;
+  // Whether it keeps no state, and so may run several batches at once.
+  virtual bool is_reentrant() const { return false; }
 };
 
 class Runtime {

@@ -67,9 +67,8 @@ Array SumSquaresByChannel(const Tensor& tensor, int axis) {
 }
 
 Array CountNonZeroByChannel(const Tensor& tensor, int axis) {
-  // Eigen vectorises no comparison, but it does these.
-  constexpr float kHuge = 0x1p127F;
-  return SumTerms(tensor, axis, [](const auto& run) { return (run.abs() * kHuge).min(1.0F); });
+  // Eigen vectorises no comparison, so each element is scaled up to at least 1, and cut off there.
+  return SumTerms(tensor, axis, [](const auto& run) { return (run.abs() * 0x1p127F).min(1.0F); });
 }
 
 void CoverChannels(const Tensor& tensor, int axis, Array& lows, Array& highs) {
@@ -78,10 +77,14 @@ void CoverChannels(const Tensor& tensor, int axis, Array& lows, Array& highs) {
 
 Tensor ScaleChannels(const Tensor& tensor, int axis, const Array& scales, const Array& shifts) {
   Tensor result(DataType::kFloat32, tensor.dims());
-  const auto place_of = [&](const auto& run) { return AsArray(result).segment(run.data() - tensor.data<float>(), run.size()); };
+  const auto place_of = [&](const auto& run) {
+    return AsArray(result).segment(run.data() - tensor.data<float>(), run.size());
+  };
   ForEachRun(
       tensor, axis,
-      [&](int64_t channel, const auto& run) { place_of(run) = run * scales[channel] + shifts[channel]; },
+      [&](int64_t channel, const auto& run) {
+        place_of(run) = run * scales[channel] + shifts[channel];
+      },
       [&](const auto& run) { place_of(run) = run * scales + shifts; });
   return result;
 }

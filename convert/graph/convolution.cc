@@ -42,12 +42,45 @@ struct Geometry {
   int64_t images, groups, channels, rows, pixels, positions;
 };
 
+// The rows of a late image are too short for vectors, so each lane takes a channel instead.
+void ConvolveDepthwise(const Node& conv, const Geometry& size, const Tensor& input,
+                       const Tensor& result) {
+  constexpr int64_t kLanes = 8;
+  using Lanes = Eigen::Array<float, kLanes, 1>;
+  using Planes = Eigen::Array<float, kLanes, Eigen::Dynamic>;
+  Planes in = Planes::Zero(kLanes, size.pixels);
+  Planes out = Planes::Zero(kLanes, size.positions);
+  Planes taps = Planes::Zero(kLanes, size.runs.taps());
+  for (int64_t image = 0; image < size.images; ++image) {
+    for (int64_t first = 0; first < size.groups; first += kLanes) {
+      const int64_t count = std::min(kLanes, size.groups - first);
+      const int64_t plane = image * size.groups + first;
+      Lanes bias = Lanes::Zero();
+      bias.head(count) = AsArray(conv.bias).segment(first, count);
+      taps.topRows(count) = WeightsOf(conv).middleRows(first, count);
+      in.topRows(count) = AsMatrix(input, size.pixels).middleRows(plane, count);
+      out.colwise() = bias;
+      for (int tap = 0; tap < size.runs.taps(); ++tap) {
+        size.runs.ForEach(tap, [weight = Lanes(taps.col(tap)), from = in.data(), to = out.data()](
+                                   int64_t position, int64_t pixel) {
+          Lanes::Map(to + kLanes * position) += weight * Lanes::Map(from + kLanes * pixel);
+        });
+      }
+      for (int64_t lane = 0; lane < count; ++lane)
+        AsMatrix(result, size.positions).row(plane + lane) = out.row(lane);
+    }
+  }
+}
+
 Tensor Convolve(const Node& conv, const Tensor& given) {
   const Geometry size(conv, given.dims());
   const Tensor input = ToChannelsFirst(conv.window, given);
   const Tensor result(DataType::kFloat32, size.Shape(size.rows, size.output_extents));
-  // A group with one row, as in a depthwise layer, is faster without building its patches.
-  const bool unfolds = size.rows > 1 && !conv.window.pointwise();
+  if (conv.is_depthwise()) {
+    ConvolveDepthwise(conv, size, input, result);
+    return FromChannelsFirst(conv.window, result);
+  }
+  const bool unfolds = !conv.window.pointwise();
   Matrix patches = Matrix::Zero(unfolds ? conv.columns() : 0, size.positions);
   for (int64_t block = 0; block < size.images * size.groups; ++block) {
     const int64_t first_row = block % size.groups * size.rows;
@@ -56,13 +89,8 @@ Tensor Convolve(const Node& conv, const Tensor& given) {
     auto out = AsMatrix(result, size.positions).middleRows(block * size.rows, size.rows);
     out.colwise() = AsArray(conv.bias).segment(first_row, size.rows).matrix();
     const float* __restrict from = in.data();
-    float* __restrict to = unfolds ? patches.data() : out.data();
-    if (size.rows == 1) {
-      size.ForEachRead(
-          [=, taps = weight.data()](int64_t column, int64_t position, int64_t element) {
-            to[position] += taps[column] * from[element];
-          });
-    } else if (unfolds) {
+    float* __restrict to = patches.data();
+    if (unfolds) {
       size.ForEachRead(
           [=, width = size.positions](int64_t column, int64_t position, int64_t element) {
             to[column * width + position] = from[element];

@@ -64,11 +64,16 @@ void NodeRuntime::Prepare(NodeProto node, std::span<const Tensor> inputs,
   Model single{.source = fmt::format("a {} node of {}", node.op_type(), model_->source)};
   GraphProto& graph = *single.proto.mutable_graph();
   graph.set_name("node");
+  // With its weights built in, a Conv gets the blocked kernels, which are up to five times as fast.
+  const bool is_conv = IsStandard(node) && node.op_type() == "Conv";
   std::set<std::string> declared;
   for (size_t index = 0; index < inputs.size(); ++index) {
     const std::string& name = prepared.inputs[index];
     if (!declared.insert(name).second) continue;
-    if (inputs[index].defined()) {
+    const auto weight = model_->weights.find(original_names[index]);
+    if (is_conv && index > 0 && weight != model_->weights.end()) {
+      single.weights[name] = weight->second;
+    } else if (inputs[index].defined()) {
       ValueInfoProto& input = *graph.add_input();
       input.set_name(name);
       DescribeValue(inputs[index], input);
@@ -79,12 +84,15 @@ void NodeRuntime::Prepare(NodeProto node, std::span<const Tensor> inputs,
   for (const std::string& name : OutputNames(node)) graph.add_output()->set_name(name);
   *graph.add_node() = std::move(node);
 
-  std::unique_ptr<Session>& session = sessions_[graph.SerializeAsString()];
+  std::string identity = graph.SerializeAsString();
+  for (size_t index = 1; is_conv && index < inputs.size(); ++index)
+    identity += '\0' + original_names[index];
+  std::unique_ptr<Session>& session = sessions_[identity];
   if (!session) {
     single.proto.set_ir_version(std::max(model_->proto.ir_version(), kFirstVersionWithConstants));
     *single.proto.mutable_opset_import() = model_->proto.opset_import();
     *single.proto.mutable_functions() = model_->proto.functions();
-    session = std::make_unique<Session>(single, /*optimize=*/false);
+    session = std::make_unique<Session>(single, /*optimize=*/is_conv);
   }
   prepared.session = session.get();
 }

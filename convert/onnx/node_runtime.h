@@ -16,7 +16,7 @@ namespace quantscope::convert::onnx {
 std::vector<std::string> InputNames(const NodeProto& node);
 std::vector<std::string> OutputNames(const NodeProto& node);
 
-// Weights are passed in like any other input, so all nodes of one form share a session.
+// Weights other than a Conv's are passed in like any input, so nodes of one form share a session.
 class NodeRuntime : public Runtime {
  public:
   explicit NodeRuntime(std::shared_ptr<const Model> model);

@@ -21,6 +21,7 @@ class Session : public LoadedNet {
 
   // May be called from several threads at once. It ignores entries that are not inputs.
   std::vector<Tensor> Run(const Batch& batch) override;
+  bool is_reentrant() const override { return true; }
 
   // The types and shapes of the outputs, as far as ONNX Runtime can infer them without running.
   std::vector<Input> InferredOutputs() const;

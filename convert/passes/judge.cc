@@ -19,10 +19,15 @@ bool Judge::judges_labels() const {
 // A net that keeps state starts afresh, and so meets the batches as the user's did.
 std::vector<Outputs> Judge::Run(const StoredNet& net) const {
   const std::unique_ptr<LoadedNet> loaded = net.Load();
-  std::vector<Outputs> outputs;
-  for (const Batch& batch : batches_) {
+  std::vector<Outputs> outputs(batches_.size());
+  const auto run = [&](size_t batch) { outputs[batch] = loaded->Run(batches_[batch]); };
+  if (loaded->is_reentrant()) {
+    ParallelFor(outputs.size(), run);
+    return outputs;
+  }
+  for (size_t batch = 0; batch < outputs.size(); ++batch) {
     InterruptCheck::Poll();
-    outputs.push_back(loaded->Run(batch));
+    run(batch);
   }
   return outputs;
 }
@@ -79,11 +84,17 @@ int FindCulprit(const Graph& graph, std::span<const double> expected, double mea
 std::pair<double, double> SecondsTakingTurns(const StoredNet& first, const StoredNet& second,
                                              const Batch& batch) {
   using Clock = std::chrono::steady_clock;
-  const std::array nets{first.Load(), second.Load()};
+  std::array<std::unique_ptr<LoadedNet>, 2> nets;
+  ParallelFor(nets.size(), [&](size_t index) {
+    nets[index] = (index == 0 ? first : second).Load();
+    nets[index]->Run(batch);  // The first run pays for setting up.
+  });
   std::array least{kInfinity, kInfinity};
-  const auto deadline = Clock::now() + std::chrono::milliseconds(60);
-  // The first turn pays for setting up, so there are at least three.
-  for (int turn = 0; turn < 3 || Clock::now() < deadline; ++turn) {
+  const auto began = Clock::now();
+  const auto has_time = [&](int turn) {
+    return Clock::now() - began < std::chrono::milliseconds(turn < 2 ? 250 : 60);
+  };
+  for (int turn = 0; turn == 0 || has_time(turn); ++turn) {
     for (size_t index = 0; index < nets.size(); ++index) {
       InterruptCheck::Poll();
       const auto start = Clock::now();

@@ -25,6 +25,11 @@ def cases(size):
         "n=1000, p=0.009": (1000, 0.009),
         "n=100, p=0.3": (100, 0.3),
         "n=10^6, p=0.4": (10**6, 0.4),
+        "arrays, n=1": (np.ones(size, np.int64), np.full(size, 0.9)),
+        "arrays, n=1, any p": (np.ones(size, np.int64), random.rand(size)),
+        "arrays, n=20": (np.full(size, 20), np.full(size, 0.2)),
+        "arrays, n=10^6": (np.full(size, 10**6), np.full(size, 0.4)),
+        "a pair each, n<10^6": (random.randint(1, 10**6, size), random.rand(size)),
         "a pair each, n<1000": (random.randint(1, 1000, size), random.rand(size)),
         "a pair each, n<50": (random.randint(1, 50, size), random.rand(size)),
     }
