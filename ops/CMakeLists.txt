@@ -16,7 +16,7 @@ target_link_libraries(quantscope_ops
   PUBLIC quantscope::caffe2
   PRIVATE DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX ${mkl})
 # At -O2, GCC leaves loops of unknown length scalar.
-set_source_files_properties(gemm/cpu.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+set_source_files_properties(binomial/cpu.cc gemm/cpu.cc PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 # A program names no symbol of this library, so --as-needed would drop it and its operators.
 target_link_options(quantscope_ops INTERFACE
   "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:$<TARGET_NAME:quantscope_ops>>,--pop-state")

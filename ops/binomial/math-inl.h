@@ -13,6 +13,8 @@ QUANTSCOPE_HOST_DEVICE inline Real Polynomial(Real x, double c0, double c1, Rest
 }
 
 inline constexpr double kLn2 = 0.6931471805599453;
+inline constexpr double kRounder =
+    0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
 
 // log(x), for a caller that also knows x - 1 more exactly than x can show it.
 QUANTSCOPE_HOST_DEVICE inline Real Log(Real x, Real x_minus_1) {
@@ -34,7 +36,6 @@ QUANTSCOPE_HOST_DEVICE inline Real Log1p(Real x) { return Log(1.0 + x, x); }
 
 // For x in [-16, 0].
 QUANTSCOPE_HOST_DEVICE inline Real Exp(Real x) {
-  constexpr double kRounder = 0x1.8p52;  // Adding it leaves the nearest integer in the low bits.
   const Real rounded = x * (1 / kLn2) + kRounder;
   const Real r = x - (rounded - kRounder) * kLn2;
   return FromBits((BitsOf(rounded) + 1023) << 52) *

@@ -14,6 +14,11 @@ struct Attempt {
   Word sample;  // In [0, n] even if not accepted.
 };
 
+// For whole numbers below 2^51 in size. AVX2 has no instruction for the general case.
+QUANTSCOPE_HOST_DEVICE inline Word SmallToWord(Real x) {
+  return BitsOf(x + kRounder) - BitsOf(kRounder);
+}
+
 // Samplers count the rarer outcome, so p <= 1/2.
 struct Trials {
   // 1 - p is exact for p >= 1/2.
@@ -54,7 +59,7 @@ struct Inversion {
       left = (left - chance) * (k + 1.0);
       chance = chance * ((trials.n - k) * odds);
     }
-    return {!open, trials.Successes(ToWord(Select(open, 0.0, count)))};
+    return {!open, trials.Successes(SmallToWord(Select(open, 0.0, count)))};
   }
 
   Trials trials;
@@ -65,16 +70,65 @@ struct Inversion {
 // For n p >= 10: transformed rejection with squeeze, with the constants and names of W. Hörmann,
 // "The generation of binomial random variates", 1993. A candidate is held as its distance d from
 // the mode, which a double holds exactly even where it cannot hold the candidate.
-struct Btrs {
-  QUANTSCOPE_HOST_DEVICE explicit Btrs(const Trials& t)
+//
+// The squeeze accepts four candidates in five, and needs no logarithm to do so or to be set up.
+struct BtrsSqueeze {
+  struct Candidate {
+    Real v;
+    Real us;
+    Real d;
+    Word k;
+    Mask in_range;
+    Mask is_squeezed;
+  };
+
+  QUANTSCOPE_HOST_DEVICE explicit BtrsSqueeze(const Trials& t)
       : trials(t),
         mode(floor((t.n + 1.0) * t.p)),
+        exact_mode(ToWord(mode)),
         spq(sqrt(t.n * t.p * (1.0 - t.p))),
         b(1.15 + 2.53 * spq),
         a(-0.0873 + 0.0248 * b + 0.01 * t.p),
         c(t.n * t.p - mode + 0.5),
+        v_r(0.92 - 4.2 / b) {}
+
+  QUANTSCOPE_HOST_DEVICE Candidate Propose(const Words& words) const {
+    const Real u = Uniform(words.first) - 0.5;
+    const Real v = Uniform(words.second);
+    const Real us = 0.5 - Abs(u);
+    const Real d = floor((2.0 * a / us + b) * u + c);
+
+    // The range is checked first, and in integers: a negative k wraps to above every n.
+    const Mask convertible = Abs(d) < 0x1p51;
+    const Word k = exact_mode + SmallToWord(d);
+    const Mask in_range = convertible && k <= trials.exact_n;
+    return {v, us, d, k, in_range, in_range && us >= 0.07 && v <= v_r};
+  }
+
+  QUANTSCOPE_HOST_DEVICE Attempt Result(Mask accepted, Word k) const {
+    return {accepted, trials.Successes(Select(accepted, k, exact_mode))};
+  }
+
+  // What this does not accept, Btrs still may.
+  QUANTSCOPE_HOST_DEVICE Attempt Try(const Words& words) const {
+    const Candidate candidate = Propose(words);
+    return Result(candidate.is_squeezed, candidate.k);
+  }
+
+  Trials trials;
+  Real mode;
+  Word exact_mode;
+  Real spq;
+  Real b;
+  Real a;
+  Real c;  // The paper's c, less the mode.
+  Real v_r;
+};
+
+struct Btrs : BtrsSqueeze {
+  QUANTSCOPE_HOST_DEVICE explicit Btrs(const Trials& t)
+      : BtrsSqueeze(t),
         alpha((2.83 + 5.1 / b) * spq),
-        v_r(0.92 - 4.2 / b),
         slope(Log(t.p * (t.n - mode + 1.0) / ((1.0 - t.p) * (mode + 1.0)))),
         rest_at_mode(StirlingRest(mode) + StirlingRest(t.n - mode)) {}
 
@@ -89,32 +143,14 @@ struct Btrs {
   }
 
   QUANTSCOPE_HOST_DEVICE Attempt Try(const Words& words) const {
-    const Real u = Uniform(words.first) - 0.5;
-    const Real v = Uniform(words.second);
-    const Real us = 0.5 - Abs(u);
-    const Real d = floor((2.0 * a / us + b) * u + c);
-
-    // The range is checked first, and in integers: a negative k wraps to above every n.
-    const Mask convertible = Abs(d) < 0x1p52;
-    const Word k = ToWord(mode) + ToWord(Select(convertible, d, 0.0));
-    const Mask in_range = convertible && k <= trials.exact_n;
-
-    Mask accepted = in_range && us >= 0.07 && v <= v_r;
-    if (Any(in_range && !accepted)) {
-      const Real height = v * alpha * (us * us) / (a + b * (us * us));
-      accepted = accepted || (in_range && Log(height) <= LogRatio(Select(in_range, d, 0.0)));
-    }
-    return {accepted, trials.Successes(Select(accepted, k, ToWord(mode)))};
+    const auto [v, us, d, k, in_range, is_squeezed] = Propose(words);
+    if (!Any(in_range && !is_squeezed)) return Result(is_squeezed, k);
+    const Real height = v * alpha * (us * us) / (a + b * (us * us));
+    return Result(is_squeezed || (in_range && Log(height) <= LogRatio(Select(in_range, d, 0.0))),
+                  k);
   }
 
-  Trials trials;
-  Real mode;
-  Real spq;
-  Real b;
-  Real a;
-  Real c;  // The paper's c, less the mode.
   Real alpha;
-  Real v_r;
   Real slope;
   Real rest_at_mode;
 };

@@ -99,9 +99,9 @@ TEST_P(EveryTarget, OneTrialGivesZeroOrOneOnTheExtremeWords) {
 
 TEST_P(EveryTarget, AGeneratorThatIsAlwaysRejectedEndsAtTheMode) {
   int attempts = 0;
-  const auto samples = Draw({100, 0.3}, 9, [&](auto... arguments) {
-    ++attempts;
-    Always(0, 0)(arguments...);
+  const auto samples = Draw({100, 0.3}, 9, [&](auto indices, int attempt, auto... words) {
+    attempts = attempt + 1;
+    Always(0, 0)(indices, attempt, words...);
   });
   EXPECT_THAT(samples, Each(30));
   EXPECT_EQ(attempts, scalar::kMaxAttempts);
