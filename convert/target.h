@@ -55,6 +55,9 @@ class Target {
   // One entry for each node.
   virtual std::vector<NodeOptions> OptionsFor(const Graph& graph) const = 0;
   virtual ConversionTimes TimesFor(const Value& value) const = 0;
+  // The same target with the times of a processor on which int8 gains less, if the net may meet
+  // one.
+  virtual std::unique_ptr<Target> OnWeakerProcessor() const { return nullptr; }
 
   // The forms that an int8 Conv or FC can take its weights in. There is at least one.
   virtual std::vector<WeightRule> WeightRulesFor(const Graph& graph, const Node& node) const = 0;

@@ -12,8 +12,12 @@ namespace {
 
 class DnnlowpTarget : public Target {
  public:
-  DnnlowpTarget(std::shared_ptr<const StoredModel> original, caffe2::NetDef net, bool vnni_only)
-      : original_(std::move(original)), net_(std::move(net)), vnni_only_(vnni_only) {}
+  DnnlowpTarget(std::shared_ptr<const StoredModel> original, caffe2::NetDef net, bool vnni_only,
+                Processor processor = &Rate::with_vnni)
+      : original_(std::move(original)),
+        net_(std::move(net)),
+        vnni_only_(vnni_only),
+        processor_(processor) {}
 
   std::vector<NodeOptions> OptionsFor(const Graph& graph) const override {
     std::vector<NodeOptions> all;
@@ -31,12 +35,22 @@ class DnnlowpTarget : public Target {
                                     }));
       for (const ValueId value : node.outputs)
         is_image[value] = options.int8_is_transposed && options.transposable.outputs;
-      EstimateTimes(graph, node, options);
+      EstimateTimes(graph, node, processor_, options);
+      // The times without VNNI serve to promise that the net is no slower, so they allow for their
+      // error.
+      if (processor_ == &Rate::with_avx2) options.int8_time *= 1.25;
     }
     return all;
   }
 
-  ConversionTimes TimesFor(const Value& value) const override { return EstimateTimes(value); }
+  ConversionTimes TimesFor(const Value& value) const override {
+    return EstimateTimes(value, processor_);
+  }
+
+  std::unique_ptr<Target> OnWeakerProcessor() const override {
+    if (vnni_only_) return nullptr;
+    return std::make_unique<DnnlowpTarget>(original_, net_, vnni_only_, &Rate::with_avx2);
+  }
 
   std::vector<WeightRule> WeightRulesFor(const Graph& graph, const Node& node) const override {
     return WeightRules(graph, node, vnni_only_);
@@ -52,6 +66,7 @@ class DnnlowpTarget : public Target {
   std::shared_ptr<const StoredModel> original_;
   caffe2::NetDef net_;  // Set up for inference.
   bool vnni_only_;
+  Processor processor_;
 };
 
 }  // namespace

@@ -3,20 +3,16 @@
 #include <algorithm>
 
 #include "convert/caffe2/engine.h"
+#include "convert/caffe2/rates.h"
 
 namespace quantscope::convert::c2 {
 namespace {
 
-constexpr double kCall = 300;
-constexpr double kOpenMpRegion = 4000;  // DNNLOWP opens them even on one thread.
-constexpr double kFloatPass = 0.07;     // For each element.
+Amount operator*(double units, const Rate& rate) { return {&rate, units}; }
 
-// Times for the float node in each layout, whichever the user gave.
-struct ByLayout {
-  double channels_first;
-  double channels_last;
-  double int8;
-};
+Work Passes(double count, const Value& value) {
+  return {count * rate::kCall, count * value.size() * rate::kPass};
+}
 
 double RoundUp(double number, double multiple) { return std::ceil(number / multiple) * multiple; }
 
@@ -36,93 +32,120 @@ struct ConvSize {
   double copies;  // Runs of channels that im2col moves.
 };
 
-double Int8ConvCost(const Graph& graph, const Node& conv, const ConvSize& size) {
-  constexpr double kSetup = 3 * kOpenMpRegion;
+Work Int8ConvWork(const Graph& graph, const Node& conv, const ConvSize& size) {
+  const Amount setup = 3 * rate::kRegion;  // DNNLOWP opens them even on one thread.
+  const Window& window = conv.window;
   switch (KernelFor(graph, conv)) {
     case ConvKernel::kDepthwise:
-      return kSetup + 0.033 * conv.window.taps() * size.positions * RoundUp(size.rows, 32);
+      return {setup,
+              window.taps() * size.positions * RoundUp(size.rows, 32) * rate::kDepthwiseProduct};
     case ConvKernel::kFewChannels:
-      return kSetup + size.outputs * (0.2 + 0.0029 * size.columns);
+      return {setup, size.outputs * rate::kThinOutput,
+              size.outputs * size.columns * rate::kThinProduct};
     case ConvKernel::kGemm:
       break;
   }
-  const Window& window = conv.window;
   // FBGEMM has special code for the first layer of a ResNet.
   const bool is_stem = graph.input(conv).channels() == 3 && window.kernel == std::vector{7, 7} &&
                        AllEqual(window.strides, 2) && AllEqual(window.pads, 3);
-  const double copy = !AllEqual(window.dilations, 1) ? 2.5 : is_stem ? 0.4 : 5.8;
-  const double products = RoundUp(size.columns, 4) * RoundUp(size.rows / size.groups, 16);
-  return kSetup + size.positions * size.groups * (5 + 0.0017 * products) + 0.086 * size.outputs +
-         0.021 * size.reads + copy * size.copies;
+  const Rate& copy = !AllEqual(window.dilations, 1) ? rate::kDilatedRun
+                     : is_stem                      ? rate::kStemRun
+                                                    : rate::kInt8Run;
+  const double visits = size.positions * size.groups;
+  const double products = visits * RoundUp(size.columns, 4) * RoundUp(size.rows / size.groups, 16);
+  return {setup,
+          visits * rate::kInt8Position,
+          products * rate::kInt8Product,
+          size.outputs * rate::kInt8Output,
+          size.reads * rate::kInt8Read,
+          size.copies * copy};
 }
 
-ByLayout ConvCost(const Graph& graph, const Node& conv) {
+NodeWork ConvWork(const Graph& graph, const Node& conv) {
   const ConvSize size(graph, conv);
-  const double calls = 800 + 40 * size.images * size.groups;
+  const Amount call = 1 * rate::kConvCall;
+  const Amount groups = size.images * size.groups * rate::kConvGroup;
   const double products = size.outputs * size.columns;
   const double weights = size.images * size.rows * size.columns;
   const bool copies = size.copies > 0;
-  return {calls + 0.0146 * products + 0.127 * size.outputs + 0.31 * weights +
-              (copies ? 0.47 : 0.068) * size.reads,
-          calls + 0.0163 * products + 0.052 * size.outputs + 0.054 * weights +
-              (copies ? 0.17 : 0.133) * size.reads + 1.35 * size.copies +
-              5.1 * size.positions * size.groups,
-          Int8ConvCost(graph, conv, size)};
+  return {
+      {call, groups, products * rate::kFirstProduct, size.outputs * rate::kFirstOutput,
+       weights * rate::kFirstWeight, size.reads * (copies ? rate::kFirstCopied : rate::kFirstRead)},
+      {call, groups, products * rate::kLastProduct, size.outputs * rate::kLastOutput,
+       weights * rate::kLastWeight, size.reads * (copies ? rate::kLastCopied : rate::kLastRead),
+       size.copies * rate::kLastRun, size.positions * size.groups * rate::kLastPosition},
+      Int8ConvWork(graph, conv, size)};
 }
 
-ByLayout FCCost(const Graph& graph, const Node& fc) {
-  const double rows = fc.rows();
-  const double columns = fc.columns();
-  const double items = graph.output(fc).size() / rows;
-  const double in_float =
-      400 + 0.035 * rows * columns + items * (5.2 + rows * (0.073 + 0.02 * columns));
-  return {in_float, in_float,
-          500 + 0.0035 * rows * columns +
-              items * (6.9 + 0.1 * rows + columns * (0.028 + 0.0012 * RoundUp(rows, 16)))};
+NodeWork FCWork(const Graph& graph, const Node& fc) {
+  const double weights = fc.weight.size();
+  const double outputs = graph.output(fc).size();
+  const double items = outputs / fc.rows();
+  const double inputs = items * fc.columns();
+  const Work in_float{1 * rate::kFCCall, weights * rate::kFCWeight, items * rate::kFCItem,
+                      outputs * rate::kFCOutput, items * weights * rate::kFCProduct};
+  return {in_float,
+          in_float,
+          {1 * rate::kInt8FCCall, weights * rate::kInt8FCWeight, items * rate::kInt8FCItem,
+           outputs * rate::kInt8FCOutput, inputs * rate::kInt8FCInput,
+           inputs * RoundUp(fc.rows(), 16) * rate::kInt8FCProduct}};
 }
 
-// For one position, in a loop over channels that finishes its last vector one value at a time.
-double ChannelLoop(int64_t channels, int64_t lanes, double vector, double scalar) {
-  return vector * (channels - channels % lanes) + scalar * (channels % lanes);
+// A loop over channels that finishes its last vector one value at a time.
+Work ChannelLoop(Amount setup, double visits, int64_t channels, int64_t lanes, const Rate& vector,
+                 const Rate& scalar) {
+  return {setup, visits * (channels - channels % lanes) * vector,
+          visits * (channels % lanes) * scalar};
 }
 
-ByLayout PoolCost(const Graph& graph, const Node& pool) {
+NodeWork PoolWork(const Graph& graph, const Node& pool) {
   const int64_t channels = graph.input(pool).channels();
   const bool global = pool.window.global;
   const double reads =
       global ? graph.input(pool).size() : graph.output(pool).size() * pool.window.taps();
   const double visits = reads / channels;
-  const double int8 = pool.kind == Kind::kMaxPool ? ChannelLoop(channels, 32, 0.012, 0.35)
-                                                  : ChannelLoop(channels, 8, 0.055, 0.4);
-  return {kCall + (global ? 0.055 : 0.35) * reads,
-          kCall + visits * (0.07 * channels + (global ? 13 : 1.5)), kOpenMpRegion + visits * int8};
+  const Amount region = 1 * rate::kRegion;
+  return {{1 * rate::kCall, reads * (global ? rate::kGlobalRead : rate::kPoolRead)},
+          {1 * rate::kCall, reads * rate::kPass,
+           visits * (global ? rate::kGlobalVisit : rate::kPoolVisit)},
+          pool.kind == Kind::kMaxPool
+              ? ChannelLoop(region, visits, channels, 32, rate::kMaxVector, rate::kMaxScalar)
+              : ChannelLoop(region, visits, channels, 8, rate::kMeanVector, rate::kMeanScalar)};
 }
 
-ByLayout KindCost(const Graph& graph, const Node& node) {
+}  // namespace
+
+NodeWork WorkOf(const Graph& graph, const Node& node) {
   const Value& result = graph.output(node);
   const double size = result.size();
-  const double pass = kCall + kFloatPass * size;
   const double operands = node.inputs.size();
+  const Work pass = Passes(1, result);
+  const Amount call = 1 * rate::kCall;
   switch (node.kind) {
     case Kind::kConv:
-      return ConvCost(graph, node);
+      return ConvWork(graph, node);
     case Kind::kFC:
-      return FCCost(graph, node);
+      return FCWork(graph, node);
     case Kind::kMaxPool:
     case Kind::kAveragePool:
-      return PoolCost(graph, node);
+      return PoolWork(graph, node);
     case Kind::kAffine:
-      return {pass, kCall + 0.12 * size,
-              kCall + size / result.channels() * ChannelLoop(result.channels(), 8, 0.12, 1.2)};
+      return {pass,
+              {call, size * rate::kAffine},
+              ChannelLoop(call, size / result.channels(), result.channels(), 8, rate::kAffineVector,
+                          rate::kAffineScalar)};
     case Kind::kClamp:
-      return {pass, pass, kOpenMpRegion + 0.017 * size};
+      return {pass, pass, {1 * rate::kRegion, size * rate::kInt8Clamp}};
     case Kind::kSum:  // Only two operands are vectorised in int8.
-      return {pass * (operands - 1), pass * (operands - 1),
-              kOpenMpRegion + size * (operands == 2 ? 0.12 : 2 * operands)};
+      return {Passes(operands - 1, result),
+              Passes(operands - 1, result),
+              {1 * rate::kRegion,
+               operands == 2 ? size * rate::kInt8Pair : size * operands * rate::kInt8Term}};
     case Kind::kConcat: {
-      const double runs =
-          node.axis == result.channel_axis ? 3 * operands * size / result.channels() : 0;
-      return {pass, pass + runs, kCall + 0.012 * size + runs};
+      const Amount runs =
+          (node.axis == result.channel_axis ? operands * size / result.channels() : 0) *
+          rate::kConcatRun;
+      return {pass, {call, size * rate::kPass, runs}, {call, size * rate::kInt8Copy, runs}};
     }
     default:
       break;
@@ -132,34 +155,45 @@ ByLayout KindCost(const Graph& graph, const Node& node) {
       node.is_elementwise() && std::ranges::any_of(node.inputs, [&](ValueId id) {
         return !graph.values[id].is_constant && graph.values[id].size() < result.size();
       });
-  return {pass, gated ? kCall + 4 * size : pass, pass};
+  return {pass, gated ? Work{call, size * rate::kGate} : pass, pass};
 }
 
-}  // namespace
+ConversionWork WorkOf(const Value& value) {
+  const double size = value.size();
+  return {{1 * rate::kCall, size * rate::kTranspose},
+          {1 * rate::kRegion, size * rate::kQuantize},
+          Passes(1, value)};
+}
 
-void EstimateTimes(const Graph& graph, const Node& node, NodeOptions& options) {
+double TimeOf(const Work& work, Processor processor) {
+  double time = 0;
+  for (const auto& [rate, units] : work) time += units * rate->*processor;
+  return time;
+}
+
+void EstimateTimes(const Graph& graph, const Node& node, Processor processor,
+                   NodeOptions& options) {
   if (node.outputs.empty()) return;
   const Value& result = graph.output(node);
+  const ConversionTimes passes = EstimateTimes(result, processor);
   if (node.kind == Kind::kTranspose && options.transposable.any()) {
-    options.float_time =
-        (graph.TypeOf(node) == "Transpose" ? 3 : 1) * EstimateTimes(result).transpose;
-    options.transposed_time = kCall;
+    options.float_time = (graph.TypeOf(node) == "Transpose" ? 3 : 1) * passes.transpose;
+    options.transposed_time = rate::kCall.*processor;
     return;
   }
-  const ByLayout cost = KindCost(graph, node);
+  const NodeWork work = WorkOf(graph, node);
   const bool fused = node.kind != Kind::kClamp && node.clamp != kUnbounded;
-  const double clamp = fused ? kCall + kFloatPass * result.size() : 0;
-  options.float_time = (result.channel_axis > 1 ? cost.channels_last : cost.channels_first) + clamp;
-  options.transposed_time = cost.channels_last + clamp;
-  options.int8_time = cost.int8;
+  const double clamp = fused ? passes.rescale : 0;
+  options.float_time =
+      TimeOf(result.channel_axis > 1 ? work.channels_last : work.channels_first, processor) + clamp;
+  options.transposed_time = TimeOf(work.channels_last, processor) + clamp;
+  options.int8_time = TimeOf(work.int8, processor);
 }
 
-ConversionTimes EstimateTimes(const Value& value) {
-  const double size = value.size();
-  return {.transpose = kCall + 0.8 * size,
-          .quantize = kOpenMpRegion + 0.09 * size,
-          .dequantize = kCall + kFloatPass * size,
-          .rescale = kCall + kFloatPass * size};
+ConversionTimes EstimateTimes(const Value& value, Processor processor) {
+  const auto [transpose, quantize, pass] = WorkOf(value);
+  return {TimeOf(transpose, processor), TimeOf(quantize, processor), TimeOf(pass, processor),
+          TimeOf(pass, processor)};
 }
 
 }  // namespace quantscope::convert::c2

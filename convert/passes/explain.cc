@@ -91,7 +91,8 @@ std::string WhyFewAreInt8(const ConversionSummary& summary) {
   std::ranges::stable_sort(ranked, std::greater(), &decltype(ranked)::value_type::second);
   std::vector<std::string> clauses;
   for (const auto& [reason, count] : ranked) {
-    const std::string advice = reason == kTooNoisy ? ", which a lower min_sqnr allows"
+    const std::string advice = reason == kTooSlowWithoutVnni ? ", which vnni_only overrides"
+                               : reason == kTooNoisy         ? ", which a lower min_sqnr allows"
                                : reason == kTooSlow
                                    ? fmt::format(" in batches of {}", summary.batch_size)
                                    : "";

@@ -57,15 +57,19 @@ double PlacementProblem::OwnNoise(size_t index) const {
   return noise_.nodes[index] + (RoundsItsResult(index) ? noise_.values[node.outputs[0]] : 0);
 }
 
-Placement PlacementProblem::Solve(double price) const {
+Placement PlacementProblem::Solve(double price, const Placement* given) const {
   MinCut cut;
   std::vector<Variable> transposed;
   std::vector<Variable> int8;
   double float_time = 0;  // The cut charges only what each choice changes.
   for (size_t index = 0; index < graph_.nodes.size(); ++index) {
     const NodeOptions& node = options_[index];
-    transposed.push_back(node.transposable.any() ? cut.AddVariable() : MinCut::kFalse);
-    int8.push_back(graph_.nodes[index].int8() ? cut.AddVariable() : MinCut::kFalse);
+    const auto choice = [&](bool is_open, std::vector<bool> Placement::* which) {
+      if (given != nullptr) return (given->*which)[index] ? MinCut::kTrue : MinCut::kFalse;
+      return is_open ? cut.AddVariable() : MinCut::kFalse;
+    };
+    transposed.push_back(choice(node.transposable.any(), &Placement::transposed));
+    int8.push_back(choice(graph_.nodes[index].int8(), &Placement::int8));
     float_time += node.float_time;
     cut.ChargeIf(transposed[index], kDoubt * node.transposed_time - node.float_time);
     if (node.int8_is_transposed) cut.Imply(int8[index], transposed[index]);
@@ -121,6 +125,20 @@ double PlacementProblem::NoiseOf(const std::vector<bool>& int8) const {
 }
 
 Placement PlacementProblem::Balanced() const {
+  Placement placement = BalancedHere();
+  const std::unique_ptr<Target> weaker = target_.OnWeakerProcessor();
+  if (!weaker) return placement;
+  const PlacementProblem there(graph_, *weaker, noise_);
+  const std::vector<bool> none(placement.int8.size());
+  const Placement as_given{none, none};
+  if (there.Solve(0, &placement).time <= there.Solve(0, &as_given).time) return placement;
+  placement = there.BalancedHere();
+  placement = Solve(0, &placement);
+  placement.is_for_weaker_processor = true;
+  return placement;
+}
+
+Placement PlacementProblem::BalancedHere() const {
   Placement placement = fastest_;
   // Once the worst layers are out, the next stand out against less noise.
   for (int round = 0; round < 3; ++round) {
@@ -174,7 +192,9 @@ Graph PlacementProblem::Apply(const Placement& placement) const {
     Node& node = graph.nodes[index];
     node.transposed = placement.transposed[index];
     if (!node.int8() || placement.int8[index]) continue;
-    node.KeepFloat(std::string(fastest_.int8[index] ? kTooNoisy : kTooSlow));
+    const std::string_view held_back =
+        placement.is_for_weaker_processor ? kTooSlowWithoutVnni : kTooNoisy;
+    node.KeepFloat(std::string(fastest_.int8[index] ? held_back : kTooSlow));
   }
   return graph;
 }

@@ -24,12 +24,14 @@ struct NoiseEstimate {
 
 inline constexpr std::string_view kTooNoisy = "int8 would add outsized error";
 inline constexpr std::string_view kTooSlow = "int8 would be slower";
+inline constexpr std::string_view kTooSlowWithoutVnni = "int8 would be slower without VNNI";
 
 struct Placement {
   std::vector<bool> int8;  // By node, as is the next.
   std::vector<bool> transposed;
   double time = 0;
   double noise = 0;
+  bool is_for_weaker_processor = false;
 };
 
 class PlacementProblem {
@@ -38,7 +40,8 @@ class PlacementProblem {
   PlacementProblem(const Graph& candidates, const Target& target, const NoiseEstimate& noise);
 
   // Leaves in float the layers whose share of the noise is far above the share of time they save,
-  // as long as most of the time that int8 can save is kept.
+  // as long as most of the time that int8 can save is kept. If that would be slower than float on
+  // a weaker processor, it is chosen for that processor instead.
   Placement Balanced() const;
   // The placements that some price chooses, from the fastest to one without noise.
   std::vector<Placement> Curve() const;
@@ -49,7 +52,9 @@ class PlacementProblem {
   Graph Apply(const Placement& placement) const;
 
  private:
-  Placement Solve(double price) const;
+  // With `given`, it only works out that placement's time.
+  Placement Solve(double price, const Placement* given = nullptr) const;
+  Placement BalancedHere() const;
   Placement Exact() const;
   void AddBetween(const Placement& fast, const Placement& exact,
                   std::vector<Placement>& curve) const;

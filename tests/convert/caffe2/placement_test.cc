@@ -66,5 +66,17 @@ TEST(Sensitivity, PredictsTheEffectOfNoiseOnTheInput) {
   EXPECT_NEAR(predicted / measured, 1, 0.25);
 }
 
+TEST(Placement, NarrowLayersThatGainOnlyWithVnniStayFloat) {
+  NetBuilder net({1000, 64});
+  const Model model = net.Finish({net.FC(net.Relu(net.FC("x", 16)), 16)});
+  const std::vector<Batch> batches = net.Samples(2);
+  const auto int8_layers = [&](const Int8Options& options) {
+    return std::ranges::count_if(Stages(model, batches, options).Measured().Placed().graph.nodes,
+                                 &Node::int8);
+  };
+  EXPECT_EQ(int8_layers({}), 0);
+  EXPECT_GT(int8_layers({.vnni_only = true}), 0);
+}
+
 }  // namespace
 }  // namespace quantscope::convert::c2
