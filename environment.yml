@@ -26,7 +26,7 @@ dependencies:
   - simdjson=4.6.11
   # Build
   - cmake=4.4.4
-  - gxx=13.4.0
+  - gxx=16.2.0
   - ninja=1.13.2
   - pip=25.2
   - scikit-build-core=1.1.1

@@ -10,6 +10,7 @@ function(quantscope_library name)
   add_library(quantscope_${name} SHARED ${ARGN})
   add_library(quantscope::${name} ALIAS quantscope_${name})
   set_target_properties(quantscope_${name} PROPERTIES EXPORT_NAME ${name})
+  # The headers ask for less than the sources, since nvcc reads some of them.
   target_compile_features(quantscope_${name} PUBLIC cxx_std_20)
   target_include_directories(quantscope_${name} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:include/quantscope>)

@@ -121,9 +121,9 @@ class Reader {
     Node node{.origins = {static_cast<int>(bindings_.size())}, .pure = traits.pure};
     for (const std::string& blob : binding.inputs) node.inputs.push_back(Read(blob));
     for (const std::string& blob : binding.outputs) {
-      const bool observed = std::ssize(node.outputs) < op.output_size();
-      node.outputs.push_back(Define(blob, observed ? std::vector<TensorKey>{{blob, ++writes_[blob]}}
-                                                   : std::vector<TensorKey>()));
+      std::vector<TensorKey> keys;
+      if (std::ssize(node.outputs) < op.output_size()) keys.push_back({blob, ++writes_[blob]});
+      node.outputs.push_back(Define(blob, std::move(keys)));
       graph_.values.back().judged = !traits.is_score;
     }
     if (!graph_.TouchesFrozen(node) && inside.all.empty()) NameByPosition(binding);

@@ -59,6 +59,7 @@ use_environment() {
 }
 
 need_nvcc() {
+  export CUDAHOSTCXX=${CUDAHOSTCXX:-/usr/bin/g++} # nvcc 13 takes no GCC newer than 15.
   command -v "${CUDACXX:-nvcc}" >/dev/null && return
   echo "The CUDA kernels need nvcc, from CUDA 13, on PATH." >&2
   return 1

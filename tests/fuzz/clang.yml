@@ -3,5 +3,5 @@ name: quantscope-fuzz
 channels:
   - conda-forge
 dependencies:
-  - clangxx=21
-  - compiler-rt=21
+  - clangxx=22
+  - compiler-rt=22
