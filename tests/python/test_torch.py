@@ -84,6 +84,10 @@ def test_empty_and_bad_arguments():
         HistogramObserver(method="best")
     with pytest.raises(NotImplementedError):
         HistogramObserver(qscheme=torch.per_channel_affine)
+    with pytest.raises(NotImplementedError, match="reduce_range"):
+        HistogramObserver(qscheme=torch.per_tensor_symmetric, reduce_range=True)
+    with pytest.raises(NotImplementedError, match="integer levels"):
+        HistogramObserver(dtype=torch.float16 if OLD_TORCH else torch.float8_e4m3fn)
 
 
 @pytest.mark.parametrize("mode", ["eager", "fx"])
