@@ -14,23 +14,15 @@ namespace quantscope {
 namespace {
 
 std::vector<std::string> InputNames(const Batch& batch) {
-  const auto names = std::views::keys(batch);
-  return {names.begin(), names.end()};
+  return batch | std::views::keys | std::ranges::to<std::vector>();
 }
 
 // Whether a run may depend on those before it: the net writes what it reads from the init net, or
 // draws from a seeded generator.
 bool CarriesState(const caffe2::NetDef& net, const Batch& batch) {
-  std::set<std::string> kept;
-  for (const ExternalRead& read : ExternalReads(net)) {
-    if (!batch.contains(read.blob)) kept.insert(read.blob);
-  }
-  return net.device_option().has_random_seed() ||
-         std::ranges::any_of(net.op(), [&](const auto& op) {
-           return op.device_option().has_random_seed() ||
-                  std::ranges::any_of(op.output(),
-                                      [&](const auto& blob) { return kept.contains(blob); });
-         });
+  const auto is_seeded = [](const auto& def) { return def.device_option().has_random_seed(); };
+  return is_seeded(net) || std::ranges::any_of(net.op(), is_seeded) ||
+         !convert::c2::StatefulBlobs(net, batch).empty();
 }
 
 size_t AffordableCopies(const caffe2::Workspace& used) {

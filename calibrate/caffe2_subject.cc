@@ -50,7 +50,7 @@ class NetPair : public Subject {
   std::vector<std::string> inputs() const override { return c2::InputsOf(source_.model()); }
 
   bool Takes(const std::string& name) const override {
-    return std::ranges::count(ExternalReads(net()), name, &ExternalRead::blob) > 0;
+    return std::ranges::contains(ExternalReads(net()), name, &ExternalRead::blob);
   }
 
   std::vector<int64_t> LikelyBatchSizes() const override {

@@ -42,7 +42,7 @@ std::vector<std::string> InputNames(const onnx::Model& model) {
 void CheckNames(const onnx::Model& model, const Batch& batch) {
   const std::vector<std::string> names = InputNames(model);
   for (const auto& [name, tensor] : batch) {
-    if (std::ranges::count(names, name) == 0)
+    if (!std::ranges::contains(names, name))
       Fail("the model has no input '{}'; it needs {}", name, fmt::join(names, ", "));
   }
   for (const std::string& name : names) {
@@ -186,7 +186,7 @@ class OnnxModel : public Subject {
   const convert::SourceNet& source() const override { return source_; }
   std::vector<std::string> inputs() const override { return InputNames(model()); }
   bool Takes(const std::string& name) const override {
-    return std::ranges::count(inputs(), name) > 0;
+    return std::ranges::contains(inputs(), name);
   }
 
   std::optional<DataType> DeclaredType(const std::string& name) const override {

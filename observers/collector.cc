@@ -95,7 +95,7 @@ void Collector::RestartInChild() {
 
 NetRecorder* Collector::RecorderFor(const caffe2::NetDef& net, const ObserverOptions& options) {
   if (!options.op_filter.empty() &&
-      std::ranges::count(net.op(), options.op_filter, &caffe2::OperatorDef::type) == 0) {
+      !std::ranges::contains(net.op(), options.op_filter, &caffe2::OperatorDef::type)) {
     return nullptr;
   }
   Dump blank = BlankDump(net, options);

@@ -1,16 +1,12 @@
 // Takes the place of device_accumulator.cc in a build with our CUDA kernels.
 #include "caffe2/core/context_gpu.h"
 #include "observers/device_accumulator.h"
+#include "observers/device_lock.h"
 #include "observers/saver.h"
 #include "quant/cuda/device_histogram.h"
 
 namespace quantscope {
 namespace {
-
-// Caffe2 has this lock so that no cudaMalloc or cudaFree meets an NCCL launch, which can deadlock.
-std::unique_lock<std::mutex> LockDeviceMemory() {
-  return std::unique_lock(caffe2::CUDAContext::mutex());
-}
 
 class CudaAccumulator final : public DeviceAccumulator {
  public:
@@ -66,6 +62,10 @@ class CudaAccumulator final : public DeviceAccumulator {
 };
 
 }  // namespace
+
+std::unique_lock<std::mutex> LockDeviceMemory() {
+  return std::unique_lock(caffe2::CUDAContext::mutex());
+}
 
 std::unique_ptr<DeviceAccumulator> MakeDeviceAccumulator(const caffe2::Tensor& tensor) {
   if (tensor.GetDeviceType() != caffe2::CUDA) return nullptr;

@@ -57,7 +57,7 @@ std::vector<ExternalRead> ExternalReads(const caffe2::NetDef& net) {
 }
 
 bool IsInput(const ExternalRead& read, const ObserverOptions& options) {
-  return options.inputs ? std::ranges::count(*options.inputs, read.blob) != 0 : !read.is_weight;
+  return options.inputs ? std::ranges::contains(*options.inputs, read.blob) : !read.is_weight;
 }
 
 Dump BlankDump(const caffe2::NetDef& net, const ObserverOptions& options) {

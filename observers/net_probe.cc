@@ -29,7 +29,7 @@ NetProbe::NetProbe(caffe2::NetBase& net, Collector::Lease lease, NetRecorder& re
     const ExternalRead& read = reads.at(tensor.key.blob);
     caffe2::OperatorBase& reader = *ops[read.op_index];
     const caffe2::Blob* blob = reader.Inputs()[read.input_index];
-    const bool overwritten = std::ranges::count(reader.Outputs(), blob) != 0;
+    const bool overwritten = std::ranges::contains(reader.Outputs(), blob);
     (overwritten ? before_ : after_)[read.op_index].push_back({blob, i});
   }
   const ObserverOptions& options = recorder.options();

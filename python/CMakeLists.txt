@@ -42,6 +42,10 @@ endif()
 if(TARGET quantscope::cuda)
   quantscope_extension(_cuda cuda_module.cc)
   target_link_libraries(_cuda PRIVATE quantscope::cuda)
+  if(TARGET quantscope::observers) # Without Caffe2's include folder, for the reason above.
+    target_compile_definitions(_cuda PRIVATE QUANTSCOPE_CAFFE2)
+    target_link_libraries(_cuda PRIVATE $<LINK_ONLY:quantscope::observers>)
+  endif()
 endif()
 
 # The build tree holds an importable package whose Python files are links to the sources.

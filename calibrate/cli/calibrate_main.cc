@@ -35,10 +35,8 @@ namespace quantscope {
 namespace {
 
 std::vector<std::string> Items(const std::string& list) {
-  std::vector<std::string> items;
-  for (const auto item : std::views::split(list, ',')) {
-    if (!item.empty()) items.emplace_back(item.begin(), item.end());
-  }
+  auto items = list | std::views::split(',') | std::ranges::to<std::vector<std::string>>();
+  std::erase(items, "");
   return items;
 }
 

@@ -46,7 +46,7 @@ void RejectOtherFlags(const Command& command) {
     if (flag.is_default || flag.name == "flagfile" ||
         flag.filename.find("glog") != std::string::npos)
       continue;
-    if (std::ranges::count(ours, flag.name) == 0) Fail("this command has no flag --{}", flag.name);
+    if (!std::ranges::contains(ours, flag.name)) Fail("this command has no flag --{}", flag.name);
   }
 }
 

@@ -49,7 +49,7 @@ std::vector<std::string> SpareArrays(const Subject& subject,
   std::ranges::copy_if(names, std::back_inserter(spare),
                        [&](const auto& name) { return !subject.Takes(name); });
   const auto is_given = [&](const std::string& input) {
-    return std::ranges::count(names, input) > 0;
+    return std::ranges::contains(names, input);
   };
   if (spare.size() == names.size() || !std::ranges::all_of(subject.inputs(), is_given))
     spare.clear();

@@ -104,7 +104,7 @@ SampleFiles::SampleFiles(const std::vector<fs::path>& paths, const Subject& subj
   for (const auto& [path, file] : files) {
     const std::string& first = file.names.front();
     const bool named = subject.Takes(first);
-    if (!file.is_archive && named && std::ranges::count(named_files, first, &Source::input) == 0) {
+    if (!file.is_archive && named && !std::ranges::contains(named_files, first, &Source::input)) {
       named_files.push_back({path, first, first});
     } else if (!file.is_archive && !named && files.size() > 1 &&
                IsSpare(first, file.header, typical, subject)) {
@@ -115,9 +115,9 @@ SampleFiles::SampleFiles(const std::vector<fs::path>& paths, const Subject& subj
       const std::vector<std::string> spare = SpareArrays(subject, file.names);
       Part& part = parts_.emplace_back();
       for (const std::string& name : file.names) {
-        if (std::ranges::count(spare, name) == 0) {
+        if (!std::ranges::contains(spare, name)) {
           part.push_back({path, name, name});
-        } else if (std::ranges::count(left_out, name) == 0) {
+        } else if (!std::ranges::contains(left_out, name)) {
           left_out.push_back(name);
         }
       }

@@ -134,7 +134,7 @@ class Describer {
     node_.shape.assign(rank(), -1);
     if (type_ != "Flatten") node_.keeps = Node::Keeps::kRank;
     const bool keeps_first = type_ == "Flatten" ? Get(op_, "axis", 1) == 1
-                                                : std::ranges::count(GetInts(op_, "dims"), 0) == 0;
+                                                : !std::ranges::contains(GetInts(op_, "dims"), 0);
     if (keeps_first && rank() > 0) node_.shape[0] = 0;
   }
 

@@ -4,6 +4,8 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 
 #include "convert/caffe2/operators.h"
@@ -80,6 +82,25 @@ std::vector<std::string> InputsOf(const Model& model) {
   const auto first = std::ranges::find(reads, false, &ExternalRead::is_weight);
   if (inputs.empty() && first != reads.end()) inputs.push_back(first->blob);
   return inputs;
+}
+
+std::set<std::string> StatefulBlobs(const caffe2::NetDef& net, const Batch& inputs) {
+  std::map<std::string, int> first_readers;
+  for (const ExternalRead& read : ExternalReads(net)) {
+    if (!inputs.contains(read.blob)) first_readers[read.blob] = read.op_index;
+  }
+  std::set<std::string> stateful;
+  for (const auto& [index, op] : std::views::enumerate(net.op())) {
+    for (const std::string& blob : op.output()) {
+      if (!first_readers.contains(blob)) continue;
+      // Run over and over in place, these leave the same as when run once.
+      const bool is_idempotent = !op.input().empty() && op.input(0) == blob &&
+                                 (TraitsOf(op.type()).identity ||
+                                  (op.type() == "Reshape" && first_readers[blob] == index));
+      if (!is_idempotent) stateful.insert(blob);
+    }
+  }
+  return stateful;
 }
 
 }  // namespace quantscope::convert::c2

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "caffe2/proto/caffe2_pb.h"
+#include "convert/graph/batch.h"
 
 namespace quantscope::convert::c2 {
 
@@ -31,5 +33,9 @@ std::vector<std::string> OutputsOf(const caffe2::NetDef& net);
 // The blobs that the predict net reads and the init net does not fill. If it fills them all, as
 // it may with a dummy, the first that is no weight.
 std::vector<std::string> InputsOf(const Model& model);
+
+// The blobs through which one run can affect the next: the net reads them before it changes them,
+// and `inputs` does not give them.
+std::set<std::string> StatefulBlobs(const caffe2::NetDef& net, const Batch& inputs);
 
 }  // namespace quantscope::convert::c2

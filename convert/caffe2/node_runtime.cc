@@ -21,7 +21,7 @@ std::vector<Tensor> NodeRuntime::Run(const Node& node, std::span<const Tensor> i
     const std::string& name = binding.inputs[index];
     if (!inputs[index].defined()) continue;
     const bool overwritten =
-        std::ranges::count(binding.outputs, name) > 0 && !inputs[index].is_opaque();
+        std::ranges::contains(binding.outputs, name) && !inputs[index].is_opaque();
     Lend(scope->inputs.emplace_back(overwritten ? inputs[index].Clone() : inputs[index]), name,
          *workspace.CreateBlob(name));
   }

@@ -36,10 +36,8 @@ struct Mentions {
 };
 
 // The blobs that cannot be renamed: those around a subnet, kept across runs, or bound in place.
-std::set<std::string> BlobsUsedByName(const caffe2::NetDef& net, const Batch& inputs,
-                                      const Mentions& mentions) {
-  std::set<std::string> named;
-  std::set<std::string> written;
+std::set<std::string> BlobsUsedByName(const caffe2::NetDef& net, const Batch& inputs) {
+  std::set<std::string> named = StatefulBlobs(net, inputs);
   for (const auto& op : net.op()) {
     if (TraitsOf(op.type()).identity && op.input(0) == op.output(0)) continue;
     Mentions inside;
@@ -51,14 +49,10 @@ std::set<std::string> BlobsUsedByName(const caffe2::NetDef& net, const Batch& in
     }
     const caffe2::OpSchema* schema = caffe2::OpSchemaRegistry::Schema(op.type());
     for (int in = 0; in < op.input_size(); ++in) {
-      const std::string& blob = op.input(in);
-      bool by_name =
-          mentions.written.contains(blob) && !written.contains(blob) && !inputs.contains(blob);
-      for (int out = 0; schema && out < op.output_size(); ++out)
-        by_name |= schema->inplace_enforced(in, out);
-      if (by_name) named.insert(blob);
+      for (int out = 0; schema && out < op.output_size(); ++out) {
+        if (schema->inplace_enforced(in, out)) named.insert(op.input(in));
+      }
     }
-    written.insert(op.output().begin(), op.output().end());
   }
   return named;
 }
@@ -68,7 +62,7 @@ class Reader {
   Reader(const caffe2::NetDef& init_net, const caffe2::NetDef& net, const Batch& inputs) {
     RunInitNet(init_net, *initialized_);
     mentions_.Add(net);
-    named_ = BlobsUsedByName(net, inputs, mentions_);
+    named_ = BlobsUsedByName(net, inputs);
     graph_.ChooseSeparator({mentions_.all.begin(), mentions_.all.end()});
 
     for (const auto& [blob, tensor] : inputs) graph_.inputs.push_back(Define(blob, {{blob, 0}}));
@@ -112,8 +106,8 @@ class Reader {
     inside.AddSubnets(op);
     for (const std::string& blob : inside.all) {
       const bool exists = latest_.contains(blob) || initialized_->HasBlob(blob);
-      if (exists && std::ranges::count(op.input(), blob) == 0) binding.inputs.push_back(blob);
-      if (inside.written.contains(blob) && std::ranges::count(op.output(), blob) == 0)
+      if (exists && !std::ranges::contains(op.input(), blob)) binding.inputs.push_back(blob);
+      if (inside.written.contains(blob) && !std::ranges::contains(op.output(), blob))
         binding.outputs.push_back(blob);
     }
 

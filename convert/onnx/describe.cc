@@ -54,7 +54,7 @@ class Describer {
 
  private:
   bool Is(std::initializer_list<std::string_view> types) const {
-    return std::ranges::count(types, proto_.op_type()) > 0;
+    return std::ranges::contains(types, proto_.op_type());
   }
   int rank() const { return graph_.output(node_).rank(); }
   const Value& operand(size_t index) const { return graph_.values[node_.inputs[index]]; }

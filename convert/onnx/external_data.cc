@@ -101,7 +101,7 @@ ExternalData::Bytes ExternalData::Find(const TensorProto& tensor) {
 fs::path ExternalData::Resolve(const std::string& location) const {
   const auto refuse = [&] { Fail("the data file {:?} is outside the model's folder", location); };
   const fs::path relative = location;
-  if (relative.is_absolute() || std::ranges::count(relative, "..") > 0) refuse();
+  if (relative.is_absolute() || std::ranges::contains(relative, "..")) refuse();
 
   const fs::path folder = fs::absolute(*model_path_).parent_path();
   std::error_code error;

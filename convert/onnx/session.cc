@@ -161,7 +161,7 @@ std::vector<Tensor> Session::Run(const Batch& batch) {
     tensors.reserve(owned.size());
     for (const auto& [name, type] : state_->outputs) {
       // An input that is also an output comes back as a view, which would not keep it alive.
-      if (std::ranges::count(state_->inputs, name) > 0) {
+      if (std::ranges::contains(state_->inputs, name)) {
         tensors.push_back(batch.at(name));
       } else {
         tensors.push_back(Adopt(std::move(owned[tensors.size()]), type));

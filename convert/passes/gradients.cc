@@ -169,7 +169,7 @@ Tensor ThroughMatMul(const Step& step, size_t index) {
                               tensor.dims().back());
   };
   const auto is_transposed = [&](size_t which) {
-    return std::ranges::count(step.node.axes, which) > 0;
+    return std::ranges::contains(step.node.axes, which);
   };
   const auto flipped = [](const Eigen::Map<Matrix>& m, bool flip) {
     return flip ? Operand(m.transpose()) : Operand(m);

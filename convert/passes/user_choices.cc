@@ -37,8 +37,7 @@ void ApplyGivenRanges(Graph& graph, const Int8Options& options) {
     }
     bool found = false;
     for (Value& value : graph.values) {
-      if (value.is_constant || std::ranges::count(value.keys, name, &TensorKey::blob) == 0)
-        continue;
+      if (value.is_constant || !std::ranges::contains(value.keys, name, &TensorKey::blob)) continue;
       value.given_range = {low, high};
       found = true;
     }

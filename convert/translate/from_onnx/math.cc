@@ -52,7 +52,7 @@ void Extremum(Step& step) {
                                          : AddClamp(step, step.in(1 - input), -kInfinity, value));
   }
   const std::optional<Dims>& first = step.facts().dims;
-  bool same_shapes = first && std::ranges::count(*first, -1) == 0;
+  bool same_shapes = first && !std::ranges::contains(*first, -1);
   std::string result = step.in();
   for (int input = 1; input < count; ++input) {
     std::string next = step.in(input);

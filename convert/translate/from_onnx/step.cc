@@ -26,7 +26,7 @@ bool Allows(Types types, DataType type) {
 void Step::CheckOperands(Types types, bool takes_empty) const {
   if (node_.output().empty() || node_.output(0).empty()) Refuse("no output");
   if (!facts().guessed && !Allows(types, facts().type)) Refuse("type {}", NameOf(facts().type));
-  const bool empty = facts().dims && std::ranges::count(dims(), 0) > 0;
+  const bool empty = facts().dims && std::ranges::contains(dims(), 0);
   if (empty && !takes_empty) Refuse("an empty input");
   for (int index = 1; index < node_.output_size() && node_.op_type() != "Split"; ++index) {
     if (net_.read.contains(node_.output(index))) Refuse("more than one output");

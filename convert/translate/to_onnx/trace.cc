@@ -1,15 +1,14 @@
 #include "convert/translate/to_onnx/trace.h"
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 #include <ranges>
 
 #include "caffe2/core/workspace.h"
 #include "caffe2/utils/proto_utils.h"
+#include "convert/caffe2/model.h"
 #include "convert/caffe2/operators.h"
 #include "convert/caffe2/tensors.h"
-#include "observers/element_types.h"
 #include "quant/fail.h"
 
 namespace quantscope::convert::translate::to_onnx {
@@ -19,11 +18,6 @@ namespace {
 bool HasSubnet(const ::caffe2::OperatorDef& op) {
   return std::ranges::any_of(op.arg(),
                              [](const auto& a) { return a.has_n() || a.nets_size() > 0; });
-}
-
-// Run over and over in place, these leave the same as when run once.
-bool IsIdempotent(const std::string& type) {
-  return type == "Reshape" || type == "StopGradient" || type == "Dropout";
 }
 
 // Makes a value of each write, and keeps the calls that the outputs need.
@@ -38,7 +32,6 @@ Trace Connect(const ::caffe2::NetDef& net, const Batch& sample,
   for (const auto& [blob, tensor] : sample) trace.inputs.push_back(read(blob));
 
   std::vector<Call> calls;
-  std::set<std::string> changed;
   for (const ::caffe2::OperatorDef& op : net.op()) {
     Call& call = calls.emplace_back(op);
     for (const std::string& blob : op.input()) call.inputs.push_back(read(blob));
@@ -46,7 +39,6 @@ Trace Connect(const ::caffe2::NetDef& net, const Batch& sample,
       Value*& value = latest[blob];
       value = &trace.values.emplace_back(TensorKey{blob, value ? value->key.write + 1 : 1});
       call.outputs.push_back(value);
-      if (!IsIdempotent(op.type()) || op.input(0) != blob) changed.insert(blob);
     }
   }
 
@@ -59,24 +51,12 @@ Trace Connect(const ::caffe2::NetDef& net, const Batch& sample,
     trace.calls.push_back(std::move(call));
   }
   std::ranges::reverse(trace.calls);
+  const std::set<std::string> stateful = c2::StatefulBlobs(net, sample);
   for (const Value& value : trace.values) {
     const auto& [blob, write] = value.key;
-    if (value.needed && write == 0 && changed.contains(blob) && !sample.contains(blob)) {
-      trace.state.insert(blob);
-    }
+    if (value.needed && write == 0 && stateful.contains(blob)) trace.state.insert(blob);
   }
   return trace;
-}
-
-void Feed(::caffe2::Workspace& workspace, const std::string& blob, const Tensor& tensor) {
-  std::optional<::caffe2::TypeMeta> type;
-  if (!tensor.is_opaque()) type = TypeMetaOf(*ToElementType(tensor.type()));
-  if (tensor.type() == DataType::kBool) type = ::caffe2::TypeMeta::Make<bool>();
-  if (!type) Fail("input '{}': Caffe2 has no tensors of type {}", blob, NameOf(tensor.type()));
-  ::caffe2::Tensor copy(tensor.dims(), ::caffe2::CPU);
-  void* elements = copy.raw_mutable_data(*type);
-  if (tensor.bytes() > 0) std::memcpy(elements, tensor.data(), tensor.bytes());
-  ::caffe2::BlobSetTensor(workspace.CreateBlob(blob), std::move(copy));
 }
 
 void Record(const ::caffe2::Workspace& workspace, Value& value, bool is_constant) {
@@ -94,9 +74,7 @@ void Run(::caffe2::Workspace& workspace, ::caffe2::OperatorDef op) {
   try {
     if (!workspace.RunOperatorOnce(op)) Fail("the {} that writes '{}' fails", op.type(), output);
   } catch (const c10::Error& error) {
-    const std::string& message = error.msg();
-    Fail("the {} that writes '{}' fails: {}", op.type(), output,
-         message.substr(0, message.find('\n')));
+    Fail("the {} that writes '{}' fails: {}", op.type(), output, c2::Gist(error));
   }
 }
 
@@ -106,9 +84,13 @@ Trace TraceNet(const ::caffe2::NetDef& init_net, const ::caffe2::NetDef& predict
                const Batch& sample, const std::vector<std::string>& outputs,
                const std::function<bool(const std::string&)>& is_pure) {
   Trace trace = Connect(predict_net, sample, outputs);
+  std::vector<Tensor> fed;
   ::caffe2::Workspace workspace;
   for (const ::caffe2::OperatorDef& op : init_net.op()) Run(workspace, op);
-  for (const auto& [blob, tensor] : sample) Feed(workspace, blob, tensor);
+  for (const auto& [blob, tensor] : sample) {
+    // A copy, because an in-place operator may write to it.
+    c2::Lend(fed.emplace_back(tensor.Clone()), blob, *workspace.CreateBlob(blob));
+  }
   for (Value& value : trace.values) {
     if (value.key.write == 0) Record(workspace, value, !sample.contains(value.key.blob));
   }

@@ -200,8 +200,8 @@ TEST(Gradients, OfSoftmaxesAndReductionsOverAMiddleAxis) {
 
 TEST(Gradients, OfProductsWithTransposedAndBroadcastFactors) {
   for (const std::vector<int>& transposed : {std::vector<int>{}, {0}, {1}, {0, 1}}) {
-    const bool left = std::ranges::count(transposed, 0) > 0;
-    const bool right = std::ranges::count(transposed, 1) > 0;
+    const bool left = std::ranges::contains(transposed, 0);
+    const bool right = std::ranges::contains(transposed, 1);
     ToyNet net(left ? Dims{2, 4, 3} : Dims{2, 3, 4});
     const ValueId y = net.Input("y", right ? Dims{5, 4} : Dims{4, 5});
     net.Add({.kind = Kind::kMatMul, .inputs = {net.x, y}, .axes = transposed}, [=](Inputs in) {
