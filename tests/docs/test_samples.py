@@ -41,9 +41,12 @@ def test_samples_work(page, tmp_path):
         elif language == "cmake":
             (tmp_path / "CMakeLists.txt").write_text(code)
             build_and_run_project(tmp_path)
+        elif language == "py":  # It needs a user's own data or packages.
+            compile(code, page.name, "exec")
         else:  # The entry points, which would start these tests again.
             assert language == "console"
-            assert all((ROOT / line.split()[0]).is_file() for line in code.splitlines())
+            scripts = re.findall(r"^scripts/\S+", code, re.M)
+            assert scripts and all((ROOT / script).is_file() for script in scripts)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -52,4 +55,4 @@ def test_links_lead_somewhere(page):
         linked = page.parent / target
         assert linked.exists(), target
         if anchor:
-            assert f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower()
+            assert f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower().replace("+", "")
