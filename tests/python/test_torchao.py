@@ -16,7 +16,7 @@ class LinearQuantizer(quantizer.Quantizer):
     def __init__(self, observer):
         super().__init__()
         self.spec = quantizer.QuantizationSpec(
-            torch.int8, observer.with_args(eps=2**-12), -128, 127, torch.per_tensor_affine
+            torch.int8, observer, -128, 127, torch.per_tensor_affine
         )
 
     def annotate(self, model):
@@ -37,7 +37,7 @@ def quantized(observer):
     torch.manual_seed(0)
     x = torch.randn(512, 32)
     model = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.GELU(), torch.nn.Linear(64, 8))
-    expected = model(x)
+    expected = model(x).detach()
     exported = torch.export.export(model, (x,)).module()
     prepared = quantize_pt2e.prepare_pt2e(exported, LinearQuantizer(observer))
     prepared(x)
@@ -47,9 +47,16 @@ def quantized(observer):
     return dump, roundings, float((converted(x) - expected).detach().norm() / expected.norm())
 
 
-@pytest.mark.parametrize("module", [quantscope.torchao, quantscope.torch])
-def test_converts_as_torchao_does_with_no_more_error(module):
-    dump, roundings, error = quantized(module.HistogramObserver)
+@pytest.mark.parametrize(
+    "observer",
+    [
+        quantscope.torchao.HistogramObserver,
+        quantscope.torchao.HistogramObserver.with_args(eps=2**-12),
+        quantscope.torch.HistogramObserver,
+    ],
+)
+def test_converts_as_torchao_does_with_no_more_error(observer):
+    dump, roundings, error = quantized(observer)
     _, their_roundings, their_error = quantized(pt2e.HistogramObserver)
     assert roundings == their_roundings == len(dump.tensors) == 4
     assert dump.tensors[0].histogram.count == 512 * 32
