@@ -166,7 +166,7 @@ class Outline {
 
  private:
   static size_t EndOfString(std::string_view text, size_t at) {
-    while (++at < text.size() && text[at] != '"') at += text[at] == '\\';
+    for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\';
     return std::min(at, text.size() - 1);
   }
 

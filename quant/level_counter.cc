@@ -95,6 +95,7 @@ LevelCounts LevelCounter::Take() {
 
 Histogram Dequantized(const LevelCounts& counts, const QuantParams& params) {
   std::vector<Histogram::Repeated> values;
+  values.reserve(counts.size());
   for (int level = 0; level < std::ssize(counts); ++level) {
     values.push_back({static_cast<float>(params.Dequantize(level)), counts[level]});
   }

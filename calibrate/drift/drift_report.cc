@@ -77,6 +77,7 @@ std::string DriftRow(const Drift& drift, size_t index) {
            NumberCell(NAN, "") + "</tr>\n";
 
   std::vector<Span> spans;
+  spans.reserve(drift.windows.size());
   for (size_t window = 0; window < drift.windows.size(); ++window) {
     spans.push_back({tensor.uses[window].low, tensor.uses[window].high,
                      tensor.changes[window] != Change::kNone});

@@ -40,14 +40,16 @@ class Fitter {
         uses_(graph),
         runtime_(runtime),
         inputs_(batches.size()),
-        before_rounding_(graph.values.size()), counting_(graph.values.size()) {
+        before_rounding_(graph.values.size()),
+        counting_(graph.values.size()) {
     for (const Batch& batch : batches) {
       exact_.emplace_back(graph, runtime, batch);
       rounded_.emplace_back(graph, runtime, batch);
     }
   }
 
-  // Between two layers each batch goes on by itself, so that what passes there is held only briefly.
+  // Between two layers each batch goes on by itself, so that what passes there is held only
+  // briefly.
   std::vector<Histogram> Run() && {
     size_t end = graph_.nodes.size();
     while (end > 0 && graph_.nodes[end - 1].precision == Precision::kFloat) --end;
@@ -55,13 +57,16 @@ class Fitter {
     for (size_t first = 0, next = 0; first <= end; first = ++next) {
       for (; next < end && !IsFitted(graph_.nodes[next]); ++next) {
         Node& table = graph_.nodes[next];
-        if (table.has_levels()) NewLevels(table) = RoundToNearest(WeightsOf(table), table.grid.rows, {});
+        if (table.has_levels())
+          NewLevels(table) = RoundToNearest(WeightsOf(table), table.grid.rows, {});
       }
       std::vector<Node> between;
-      for (size_t index = first; index < next; ++index) between.push_back(AsRounded(graph_.nodes[index]));
+      for (size_t index = first; index < next; ++index)
+        between.push_back(AsRounded(graph_.nodes[index]));
       ForEachBatch([&](size_t batch) {
         if (fitted) RunRounded(*fitted, std::move(inputs_[batch]), rounded_[batch]);
-        for (const Node& node : between) RunRounded(node, RoundedInputs(node, rounded_[batch]), rounded_[batch]);
+        for (const Node& node : between)
+          RunRounded(node, RoundedInputs(node, rounded_[batch]), rounded_[batch]);
         if (next == end) return;
         for (size_t index = first; index < next; ++index) {
           exact_[batch].Run(graph_.nodes[index]);
@@ -172,7 +177,7 @@ class Fitter {
   std::deque<Evaluation> exact_;  // These three have an entry for each batch.
   std::deque<Evaluation> rounded_;
   std::vector<std::vector<Tensor>> inputs_;  // Of the present node, in the int8 net.
-  std::vector<Histogram> before_rounding_;  // By value, as are the locks.
+  std::vector<Histogram> before_rounding_;   // By value, as are the locks.
   std::vector<std::mutex> counting_;
 };
 

@@ -116,8 +116,7 @@ void SampleOnePair(const Trials& trials, int64_t begin, size_t count, const Gene
     return [&sampler](const uint64_t*) HWY_ATTR { return std::cref(sampler); };
   };
   if (!Any(trials.NeedsBtrs())) return Drain(queue, generator, out, always(Inversion(trials)));
-  const Btrs btrs(trials);
-  Drain(queue, generator, out, always(static_cast<const BtrsSqueeze&>(btrs)), always(btrs));
+  Drain(queue, generator, out, always(BtrsSqueeze(trials)), always(Btrs(trials)));
 }
 
 // Draws the samples from `begin` to the end of its block.

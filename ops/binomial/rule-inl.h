@@ -70,9 +70,7 @@ struct Inversion {
 // For n p >= 10: transformed rejection with squeeze, with the constants and names of W. Hörmann,
 // "The generation of binomial random variates", 1993. A candidate is held as its distance d from
 // the mode, which a double holds exactly even where it cannot hold the candidate.
-//
-// The squeeze accepts four candidates in five, and needs no logarithm to do so or to be set up.
-struct BtrsSqueeze {
+struct BtrsProposal {
   struct Candidate {
     Real v;
     Real us;
@@ -82,7 +80,7 @@ struct BtrsSqueeze {
     Mask is_squeezed;
   };
 
-  QUANTSCOPE_HOST_DEVICE explicit BtrsSqueeze(const Trials& t)
+  QUANTSCOPE_HOST_DEVICE explicit BtrsProposal(const Trials& t)
       : trials(t),
         mode(floor((t.n + 1.0) * t.p)),
         exact_mode(ToWord(mode)),
@@ -109,12 +107,6 @@ struct BtrsSqueeze {
     return {accepted, trials.Successes(Select(accepted, k, exact_mode))};
   }
 
-  // What this does not accept, Btrs still may.
-  QUANTSCOPE_HOST_DEVICE Attempt Try(const Words& words) const {
-    const Candidate candidate = Propose(words);
-    return Result(candidate.is_squeezed, candidate.k);
-  }
-
   Trials trials;
   Real mode;
   Word exact_mode;
@@ -125,9 +117,20 @@ struct BtrsSqueeze {
   Real v_r;
 };
 
-struct Btrs : BtrsSqueeze {
+// The squeeze accepts four candidates in five, and needs no logarithm to do so or to be set up.
+// What it does not accept, Btrs still may.
+struct BtrsSqueeze : BtrsProposal {
+  using BtrsProposal::BtrsProposal;
+
+  QUANTSCOPE_HOST_DEVICE Attempt Try(const Words& words) const {
+    const Candidate candidate = Propose(words);
+    return Result(candidate.is_squeezed, candidate.k);
+  }
+};
+
+struct Btrs : BtrsProposal {
   QUANTSCOPE_HOST_DEVICE explicit Btrs(const Trials& t)
-      : BtrsSqueeze(t),
+      : BtrsProposal(t),
         alpha((2.83 + 5.1 / b) * spq),
         slope(Log(t.p * (t.n - mode + 1.0) / ((1.0 - t.p) * (mode + 1.0)))),
         rest_at_mode(StirlingRest(mode) + StirlingRest(t.n - mode)) {}
