@@ -8,7 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import quantscope
+from caffe2.python import workspace
+from onnx import helper, numpy_helper
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "fashion"
 
@@ -23,7 +26,7 @@ def measure(folder, *words):
     command = [sys.executable, "-S", "-c", MEASURE, *words]
     runs = [subprocess.check_output(command, cwd=folder).split() for _ in range(2)]
     seconds, kilobytes = min((float(seconds), int(peak)) for seconds, peak in runs)
-    return f"{seconds:.2g} s, {kilobytes / 1024:.0f} MB"
+    return f"{seconds:.3g} s, {kilobytes / 1024:.0f} MB"
 
 
 def write_inputs(folder, times):
@@ -36,22 +39,62 @@ def write_inputs(folder, times):
         dump.write(folder / name)
     images = np.load(EXAMPLE / "evaluation.npz")["image"]
     np.savez(folder / "data.npz", image=np.concatenate([images] * 2 * times))
+    lines = (f"{i} Relu 0 t{i} 0 {i + 1} 32{' 1' * 32}\n" for i in range(1000 * times))
+    (folder / "coarse.txt").write_text("".join(lines))
+    write_periodic_dumps(folder, np.split(images[:480], 120), 1000 * times)
+    write_deep_model(folder, layers=125 * times)
+
+
+def write_periodic_dumps(folder, batches, count):
+    workspace.RunNetOnce((EXAMPLE / "init_net.pb").read_bytes())
+    net = (EXAMPLE / "predict_net.pb").read_bytes()
+    (folder / "live").mkdir()
+    with quantscope.observe(path=folder / "live" / "dump.json", dump_freq=1):
+        for run in range(count):
+            workspace.FeedBlob("image", batches[run % len(batches)])
+            workspace.RunNetOnce(net)
+
+
+def write_deep_model(folder, layers, width=128):
+    """Residual layers of four nodes each."""
+    random = np.random.default_rng(0)
+    nodes, weights = [], []
+    for i in range(layers):
+        weight = random.standard_normal((width, width), np.float32) / (width * layers) ** 0.5
+        weights.append(numpy_helper.from_array(weight, f"w{i}"))
+        weights.append(numpy_helper.from_array(weight[0], f"b{i}"))
+        nodes += [
+            helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"product{i}"]),
+            helper.make_node("Add", [f"product{i}", f"b{i}"], [f"sum{i}"]),
+            helper.make_node("Tanh", [f"sum{i}"], [f"step{i}"]),
+            helper.make_node("Add", [f"x{i}", f"step{i}"], [f"x{i + 1}"]),
+        ]
+    first, last = (helper.make_tensor_value_info(f"x{i}", 1, ["n", width]) for i in (0, layers))
+    graph = helper.make_graph(nodes, "deep", [first], [last], weights)
+    opsets = [helper.make_opsetid("", 17)]
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), folder / "deep.onnx")
+    np.savez(folder / "deep.npz", x0=random.standard_normal((1024, width), np.float32))
 
 
 def time_jobs(folder):
     nets = [f"--{net}={EXAMPLE / net}.pb" for net in ("init_net", "predict_net")]
     calibrate = ["quantscope", "calibrate", *nets, "--data=data.npz", "--output_dir=out"]
+    onnx_job = ["quantscope", "calibrate", "--output_dir=onnx"]
     in_python = (
         "import quantscope; d = quantscope.read_dump('a.json'); d.choose(); d.write('c.json')"
     )
     jobs = {
         "`qparams` of a JSON dump": ["quantscope", "qparams", "a.json"],
         "`qparams` of a text dump": ["quantscope", "qparams", "a.txt"],
+        "`qparams` of a text dump with 32 bins": ["quantscope", "qparams", "coarse.txt"],
         "`merge` of two": ["quantscope", "merge", "a.json", "b.json", "--output=c.json"],
         "`report`": ["quantscope", "report", "a.json", "--output=report.html"],
         "Python: read, choose `l2`, write": [sys.executable, "-c", in_python],
         "`calibrate --noint8`": [*calibrate, "--noint8"],
         "`calibrate`": calibrate,
+        "`calibrate --model`": [*onnx_job, f"--model={EXAMPLE}/model.onnx", "--data=data.npz"],
+        "`calibrate --model`, deep": [*onnx_job, "--model=deep.onnx", "--data=deep.npz"],
+        "`drift --output`": ["bash", "-c", "quantscope drift out live/dump_*.json --output=d.html"],
     }
     return {name: measure(folder, *words) for name, words in jobs.items()}
 
@@ -72,11 +115,11 @@ def counting_rate(threads):
 
 def main():
     columns = []
-    with tempfile.TemporaryDirectory() as folder:
-        for times in (1, 10):
+    for times in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
             write_inputs(Path(folder), times)
             columns.append(time_jobs(folder))
-    print("| Job | 1,000 tensors or samples | 10,000 |\n|---|---|---|")
+    print("| Job | 1,000 tensors, samples or dumps | 10,000 |\n|---|---|---|")
     for name in columns[0]:
         print(f"| {name} | {columns[0][name]} | {columns[1][name]} |")
     print("\n| Start-up | Time and memory |\n|---|---|")

@@ -58,10 +58,9 @@ def describe(folder, tool):
     seconds, megabytes = quantize(folder, tool)
     score = peer("onnx_tools.py", "score", f"{tool}.onnx")
     hider = str(BUILD / "release" / "lib" / "libhide_avx512.so")
-    native, avx2 = (
-        json.loads(run(folder, *score)),
-        json.loads(run(folder, *score, LD_PRELOAD=hider)),
-    )
+    native = avx2 = json.loads(run(folder, *score))
+    if "avx512" in Path("/proc/cpuinfo").read_text():
+        avx2 = json.loads(run(folder, *score, LD_PRELOAD=hider))
     size = (folder / f"{tool}.onnx").stat().st_size
     share = size / sum(file.stat().st_size for file in folder.glob("float.onnx*"))
     accuracy = f"{native['sqnr']:.1f} | {avx2['sqnr']:.1f}"
