@@ -13,6 +13,11 @@
 namespace quantscope {
 namespace {
 
+// Three digits, or as many as keep a large number from getting an exponent.
+std::string Amount(double number) {
+  return number < 100 ? fmt::format("{:.3g}", number) : fmt::format("{:.0f}", number);
+}
+
 using html::Decibels;
 using html::Escaped;
 using html::Figure;
@@ -36,13 +41,12 @@ std::vector<Figure> AccuracyFigures(const ConversionSummary& c) {
 
 std::vector<Figure> Figures(const ConversionSummary& c) {
   std::vector<Figure> figures = AccuracyFigures(c);
-  figures.push_back(
-      {"Latency", fmt::format("{:.3g} ms", 1e3 * c.int8_seconds),
-       fmt::format("for a batch of {}; float {:.3g} ms; speed-up {:.2f}x", c.batch_size,
-                   1e3 * c.float_seconds, c.float_seconds / c.int8_seconds)});
-  figures.push_back({"Size", fmt::format("{:.3g} MB", 1e-6 * c.int8_bytes),
-                     fmt::format("{:.0f}% of the {:.3g} MB given",
-                                 100.0 * c.int8_bytes / c.float_bytes, 1e-6 * c.float_bytes)});
+  figures.push_back({"Latency", fmt::format("{} ms", Amount(1e3 * c.int8_seconds)),
+                     fmt::format("for a batch of {}; float {} ms; speed-up {:.2f}x", c.batch_size,
+                                 Amount(1e3 * c.float_seconds), c.float_seconds / c.int8_seconds)});
+  figures.push_back({"Size", fmt::format("{} MB", Amount(1e-6 * c.int8_bytes)),
+                     fmt::format("{:.0f}% of the {} MB given", 100.0 * c.int8_bytes / c.float_bytes,
+                                 Amount(1e-6 * c.float_bytes))});
   const auto is_int8 = [](const LayerSummary& layer) { return layer.is_conv_or_fc && layer.int8; };
   figures.push_back({"Int8 layers", fmt::to_string(std::ranges::count_if(c.layers, is_int8)),
                      fmt::format("of {} Conv and FC; ranges by {}",
