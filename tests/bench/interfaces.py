@@ -39,7 +39,7 @@ def write_inputs(folder, times):
         dump.write(folder / name)
     images = np.load(EXAMPLE / "evaluation.npz")["image"]
     np.savez(folder / "data.npz", image=np.concatenate([images] * 2 * times))
-    lines = (f"{i} Relu 0 t{i} 0 {i + 1} 32{' 1' * 32}\n" for i in range(1000 * times))
+    lines = (f"{i} Relu 0 t{i} -{i + 1} {i + 2} 8{' 9999999' * 8}\n" for i in range(1000 * times))
     (folder / "coarse.txt").write_text("".join(lines))
     write_periodic_dumps(folder, np.split(images[:480], 120), 1000 * times)
     write_deep_model(folder, layers=125 * times)
@@ -86,7 +86,7 @@ def time_jobs(folder):
     jobs = {
         "`qparams` of a JSON dump": ["quantscope", "qparams", "a.json"],
         "`qparams` of a text dump": ["quantscope", "qparams", "a.txt"],
-        "`qparams` of a text dump with 32 bins": ["quantscope", "qparams", "coarse.txt"],
+        "`qparams` of a text dump with 8 bins": ["quantscope", "qparams", "coarse.txt"],
         "`merge` of two": ["quantscope", "merge", "a.json", "b.json", "--output=c.json"],
         "`report`": ["quantscope", "report", "a.json", "--output=report.html"],
         "Python: read, choose `l2`, write": [sys.executable, "-c", in_python],
