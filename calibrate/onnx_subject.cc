@@ -126,7 +126,7 @@ class NodeGatherer : public Gatherer {
     CheckShapes(model_, batch);
     waiting_.push_back(batch);
     // Several batches for each worker keep them from waiting on one another.
-    if (dump_.runs == 0 || std::ssize(waiting_) >= 4 * WorkerCount()) RunWaiting();
+    if (std::ssize(waiting_) >= 4 * WorkerCount()) RunWaiting();
   }
 
   Dump Finish() override {

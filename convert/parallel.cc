@@ -28,12 +28,12 @@ void InterruptCheck::Poll() {
   innermost_check->check_();
 }
 
-void ParallelFor(size_t count, const std::function<void(size_t)>& body) {
+void ParallelFor(size_t count, const std::function<void(size_t)>& body, bool shared) {
   SharedLoop loop(count, [&](size_t index) {
     InterruptCheck::Poll();
     body(index);
   });
-#pragma omp parallel num_threads(WorkerCount()) if (count > 1 && !omp_in_parallel())
+#pragma omp parallel num_threads(WorkerCount()) if (shared && count > 1 && !omp_in_parallel())
   {
     const SerialOpenMp serial;
     loop.Work();

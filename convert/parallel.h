@@ -43,6 +43,7 @@ class InterruptCheck {
 };
 
 // Runs `body` for 0 .. count - 1 on the workers, and rethrows the exception of the lowest index.
-void ParallelFor(size_t count, const std::function<void(size_t)>& body);
+// Unless the work is `shared`, it is all done in order on this thread.
+void ParallelFor(size_t count, const std::function<void(size_t)>& body, bool shared = true);
 
 }  // namespace quantscope

@@ -28,6 +28,9 @@ class LoadedNet {
   virtual bool is_reentrant() const { return false; }
 };
 
+// The outputs for each batch. The batches are spread over the cores if the net allows that.
+std::vector<std::vector<Tensor>> RunEach(LoadedNet& net, std::span<const Batch> batches);
+
 class Runtime {
  public:
   virtual ~Runtime() = default;

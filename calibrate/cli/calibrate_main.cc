@@ -1,6 +1,7 @@
 // `quantscope calibrate`.
 
 #include <gflags/gflags.h>
+#include <malloc.h>
 
 #include <cstdio>
 #include <ranges>
@@ -106,7 +107,16 @@ Calibration CalibrateOnFiles(const Subject& subject, CalibrationOptions options)
   }
 }
 
+// Tensors of a few megabytes are freed and made again all the time. By default malloc hands each
+// back to the kernel, whose page faults then take a tenth of the time.
+void KeepFreedMemory() {
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  mallopt(M_TOP_PAD, 64 << 20);
+}
+
 int RunCalibration(const std::vector<std::string>& operands) {
+  KeepFreedMemory();
   if (!operands.empty()) Fail("unexpected argument '{}'; see --help", operands.front());
   if (FlagGiven("batch_size") && FLAGS_batch_size < 1) {
     Fail("--batch_size is {}; allowed are 1 or more", FLAGS_batch_size);

@@ -1,6 +1,8 @@
 #include "convert/passes/independence.h"
 
 #include <algorithm>
+#include <array>
+#include <ranges>
 #include <set>
 
 #include "convert/passes/compare.h"
@@ -46,13 +48,10 @@ bool TreatsSamplesIndependently(LoadedNet& net, std::span<const Batch> batches) 
   if (!HasDifferentSamples(batches)) return false;
   const std::vector<Batch> samples = DifferentSamples(batches);
   try {
-    const std::vector<Tensor> whole = net.Run(Join(samples));
-    const std::vector<Tensor> head = net.Run(samples[0]);
-    const std::vector<Tensor> tail = net.Run(Join(std::span(samples).subspan(1)));
-    for (size_t output = 0; output < whole.size(); ++output) {
-      if (!IsJoined(whole[output], head[output], tail[output])) return false;
-    }
-    return true;
+    const std::array parts{Join(samples), samples[0], Join(std::span(samples).subspan(1))};
+    const auto outputs = RunEach(net, parts);
+    return std::ranges::all_of(
+        std::views::zip_transform(IsJoined, outputs[0], outputs[1], outputs[2]), std::identity());
   } catch (const InputsRejected&) {
     return false;
   }

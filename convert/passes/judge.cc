@@ -10,30 +10,20 @@
 namespace quantscope::convert {
 
 Judge::Judge(const Graph& graph, const StoredNet& original, std::span<const Batch> batches)
-    : batches_(batches), expected_(Run(original)), parts_(DivideOutputs(graph, expected_)) {}
+    : batches_(batches) {
+  const std::unique_ptr<LoadedNet> net = original.Load();
+  uses_every_core_ = net->is_reentrant();
+  expected_ = RunEach(*net, batches);
+  parts_ = DivideOutputs(graph, expected_);
+}
 
 bool Judge::judges_labels() const {
   return !parts_.empty() && !expected_[0][parts_[0].output].is_float();
 }
 
-// A net that keeps state starts afresh, and so meets the batches as the user's did.
-std::vector<Outputs> Judge::Run(const StoredNet& net) const {
-  const std::unique_ptr<LoadedNet> loaded = net.Load();
-  std::vector<Outputs> outputs(batches_.size());
-  const auto run = [&](size_t batch) { outputs[batch] = loaded->Run(batches_[batch]); };
-  if (loaded->is_reentrant()) {
-    ParallelFor(outputs.size(), run);
-    return outputs;
-  }
-  for (size_t batch = 0; batch < outputs.size(); ++batch) {
-    InterruptCheck::Poll();
-    run(batch);
-  }
-  return outputs;
-}
-
 Comparison Judge::Assess(const StoredNet& net) const {
-  const std::vector<Outputs> actual = Run(net);
+  // A net that keeps state starts afresh, and so meets the batches as the user's did.
+  const std::vector<Outputs> actual = RunEach(*net.Load(), batches_);
   Comparer comparer(parts_);
   for (size_t batch = 0; batch < actual.size(); ++batch)
     comparer.Add(expected_[batch], actual[batch]);

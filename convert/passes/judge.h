@@ -16,6 +16,7 @@ class Judge {
 
   std::span<const OutputPart> parts() const { return parts_; }
   bool judges_labels() const;
+  bool uses_every_core() const { return uses_every_core_; }
 
   Comparison Assess(const StoredNet& net) const;
 
@@ -23,11 +24,10 @@ class Judge {
   void RequireFaithful(const Graph& graph, const Runtime& runtime) const;
 
  private:
-  std::vector<Outputs> Run(const StoredNet& net) const;
-
   std::span<const Batch> batches_;
   std::vector<Outputs> expected_;
   std::vector<OutputPart> parts_;
+  bool uses_every_core_;
 };
 
 // Finds the node that makes a fitted graph far noisier than `expected`, which is by node.

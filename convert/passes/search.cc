@@ -77,14 +77,16 @@ class Searcher {
     std::vector<Attempt> attempts(
         has_ranges ? problem_.methods.size() : 1,
         {.placement = placement, .graph = draft.graph, .expected_noise = NoiseByNode(draft)});
-    ParallelFor(attempts.size(), [&](size_t index) {
+    const auto finish = [&](size_t index) {
       Attempt& attempt = attempts[index];
       attempt.method = problem_.methods[index].choose.method;
       if (index > 0)
         WidenRanges(attempt.graph, draft.statistics, problem_.target, problem_.methods[index]);
       attempt.net = problem_.target.Write(attempt.graph);
       attempt.comparison = problem_.judge.Assess(*attempt.net);
-    });
+    };
+    // Each loaded net takes as much memory as the float one.
+    ParallelFor(attempts.size(), finish, /*shared=*/!problem_.judge.uses_every_core());
     Attempt best = std::move(*std::ranges::min_element(
         attempts, {}, [](const Attempt& attempt) { return attempt.comparison.noise(); }));
     best.statistics = std::move(draft.statistics);
