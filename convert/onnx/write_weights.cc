@@ -16,6 +16,12 @@ std::vector<float> RowScales(const Node& node, float factor = 1) {
   return scales;
 }
 
+Tensor LevelsAsBytes(const Node& node) {
+  Tensor bytes(DataType::kInt8, node.levels.dims());
+  std::copy_n(node.levels.data<int16_t>(), bytes.size(), bytes.data<int8_t>());
+  return bytes;
+}
+
 }  // namespace
 
 std::string WeightWriter::Constant(const std::string& owner, std::string_view role,
@@ -48,9 +54,7 @@ std::string WeightWriter::Dequantized(const Node& node, std::string_view role, c
 std::string WeightWriter::Matrix(const Node& node, bool by_columns) {
   const std::string& owner = graph_.output(node).name;
   if (!node.has_levels()) return Constant(owner, "weight", Arranged(node, node.weight, by_columns));
-  const Tensor bytes(DataType::kInt8, node.levels.dims());
-  std::copy_n(node.levels.data<int16_t>(), bytes.size(), bytes.data<int8_t>());
-  const Tensor levels = Arranged(node, bytes, by_columns);
+  const Tensor levels = Arranged(node, LevelsAsBytes(node), by_columns);
   const int axis = by_columns ? 1 : 0;
   if (node.int8()) return Dequantized(node, "weight", levels, RowScales(node), axis);
 
@@ -66,6 +70,12 @@ std::string WeightWriter::Matrix(const Node& node, bool by_columns) {
       "Mul", {widened, Constant(name, "scales", FloatList(RowScales(node)).Reshaped(along_rows))},
       {name});
   return name;
+}
+
+WeightWriter::Table WeightWriter::Int8Table(const Node& node) {
+  const std::string& owner = graph_.output(node).name;
+  return {Constant(owner, "levels", LevelsAsBytes(node)),
+          Constant(owner, "scales", FloatList(RowScales(node)).Reshaped({node.rows(), 1}))};
 }
 
 std::string WeightWriter::IntegerBias(const Node& node) {

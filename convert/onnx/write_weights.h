@@ -21,6 +21,12 @@ class WeightWriter {
   // `by_columns` it is transposed, as for MatMul.
   std::string Matrix(const Node& node, bool by_columns = false);
 
+  struct Table {
+    std::string levels;
+    std::string scales;  // A column, with one for each row.
+  };
+  Table Int8Table(const Node& node);
+
   // An int8 Conv or Gemm adds its bias as 32-bit integers, at the product of the two scales.
   std::string IntegerBias(const Node& node);
 

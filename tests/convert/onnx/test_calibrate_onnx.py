@@ -267,3 +267,15 @@ def test_one_number_for_each_sample_and_a_last_batch_of_one():
     batches = [net.normal(size, 32, 8, 8) for size in [16] * 16 + [1]]
     result = quantscope.calibrate_onnx(model, batches)
     assert abs(sqnr(model, result.model, net.normal(256, 32, 8, 8)) - result.sqnr_db) < 3
+
+
+@pytest.mark.parametrize(("rows", "gathers"), [(1024, 1), (16384, 2)])
+def test_only_a_large_table_stays_int8_once_loaded(rows, gathers):
+    net = Builder()
+    table = net.normal(rows, 256) * np.exp(net.normal(rows, 1) / 4)
+    embedded = net.op("Gather", table, net.input("x", "n", "t", kind=onnx.TensorProto.INT64))
+    model = net.finish(net.op("Tanh", embedded), "n", "t", 256)
+    result = quantscope.calibrate_onnx(model, net.random.integers(0, rows, (8, 16, 8)))
+    assert len(result.model) < 0.3 * model.ByteSize()
+    assert kernels(result.model)["Gather"] == gathers
+    assert sqnr(model, result.model, net.random.integers(-rows, rows, (3, 50))) > 38
