@@ -18,17 +18,19 @@ def save(nets, folder):
     return ["calibrate", "--init_net=init_net", "--predict_net=predict_net", "--output_dir=out"]
 
 
-def test_an_add_that_broadcasts_only_in_larger_batches():
+@pytest.mark.parametrize(("layers", "least"), [(2, 35), (3, 33)])
+def test_an_add_that_broadcasts_only_in_larger_batches(layers, least):
     net = Net()
     shared = net.fc(net.op("Tanh", "table"), axis=2)
-    nets = net.finish(net.fc(net.op("Add", net.fc("x", axis=2), shared), axis=2))
+    total = net.op("Add", net.fc("x", axis=2), shared)
+    nets = net.finish(net.fc(total, axis=2) if layers == 3 else net.op("Relu", total))
 
     def draw(samples):
         return {"x": net.normal(samples, 64, 256), "table": net.normal(1, 64, 256)}
 
     result = quantscope.calibrate(*nets, [draw(1) for _ in range(32)])
-    assert int8_layers(result) == 3
-    assert min(sqnr(nets, result, draw(samples)) for samples in (1, 4)) > 33
+    assert int8_layers(result) == layers
+    assert min(sqnr(nets, result, draw(samples)) for samples in (1, 4)) > least
 
 
 def test_a_reshape_that_makes_more_rows_of_a_larger_image():
