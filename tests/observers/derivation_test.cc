@@ -2,6 +2,7 @@
 #include <xmmintrin.h>
 
 #include <cfloat>
+#include <mutex>
 #include <random>
 
 #include "caffe2/core/tensor_int8.h"
@@ -59,21 +60,28 @@ constexpr char kChains[] = R"(
     op { type: "Relu" input: "d" output: "d" }
     op { type: "FlattenToVec" input: "d" output: "e" })";
 
+// Caffe2 orders its threads by atomics that ThreadSanitizer cannot see, so this has its own lock.
+struct Expected {
+  mutable std::mutex mutex;
+  Histogram histogram;
+};
+
 // Counts an operator's first output by itself.
 class RawObserver final : public OutputObserver {
  public:
-  RawObserver(caffe2::OperatorBase* op, Histogram& counted)
+  RawObserver(caffe2::OperatorBase* op, Expected& counted)
       : OutputObserver(op), counted_(counted) {}
 
  private:
   void AfterSuccess() override {
     if (!subject_->OutputIsTensorType(0, caffe2::CPU)) return;
     const auto& tensor = subject_->OutputBlob(0)->Get<caffe2::Tensor>();
+    const std::scoped_lock lock(counted_.mutex);
     if (tensor.numel() > 0)
-      counted_.Add({tensor.data<float>(), static_cast<size_t>(tensor.numel())});
+      counted_.histogram.Add({tensor.data<float>(), static_cast<size_t>(tensor.numel())});
   }
 
-  Histogram& counted_;
+  Expected& counted_;
 };
 
 class Derivation : public testing::TestWithParam<const char*> {
@@ -92,7 +100,9 @@ class Derivation : public testing::TestWithParam<const char*> {
   void ExpectExact(const Observation& seen) const {
     for (const TensorRecord& tensor : seen.Snapshot().tensors) {
       if (tensor.is_input() || tensor.output_index != 0) continue;
-      EXPECT_TRUE(tensor.histogram == expected_[tensor.op_index]) << Describe(tensor.key);
+      const Expected& expected = expected_[tensor.op_index];
+      const std::scoped_lock lock(expected.mutex);
+      EXPECT_TRUE(tensor.histogram == expected.histogram) << Describe(tensor.key);
     }
   }
 
@@ -107,7 +117,7 @@ class Derivation : public testing::TestWithParam<const char*> {
   }
 
   std::mt19937 random_{5};
-  std::array<Histogram, 9> expected_;
+  std::array<Expected, 9> expected_;
   std::deque<LiveNet> copies_;
 };
 INSTANTIATE_TEST_SUITE_P(Nets, Derivation, testing::Values("simple", "async_scheduling"));
