@@ -28,8 +28,8 @@ set(driving_sources
   convert.cc passes/draft.cc passes/explain.cc passes/judge.cc passes/placement.cc
   passes/search.cc)
 set(plain_sources
-  graph/batch.cc graph/graph.cc graph/layout.cc graph/tensor.cc graph/window.cc parallel.cc runtime.cc
-  passes/independence.cc passes/min_cut.cc passes/samples.cc passes/user_choices.cc)
+  graph/batch.cc graph/graph.cc graph/layout.cc graph/tensor.cc graph/window.cc parallel.cc
+  passes/independence.cc passes/min_cut.cc passes/samples.cc passes/user_choices.cc runtime.cc)
 quantscope_library(convert)
 # The files of a group are compiled as one, and so share the cost of Eigen's headers.
 foreach(group IN ITEMS graph measuring rewriting ranging weight driving plain)

@@ -12,11 +12,6 @@
 namespace quantscope::convert::onnx {
 namespace {
 
-// A table of this size (16 MB as floats) does not stay in the cache, so it is read faster in int8,
-// if its rows are long enough to outweigh looking up their scales.
-constexpr int64_t kLeastWeightsOfLargeTable = 1 << 22;
-constexpr int64_t kLeastColumnsOfLargeTable = 128;
-
 // ONNX Runtime carries a QuantizeLinear or DequantizeLinear through these.
 bool OnlyMoves(const Node& node) {
   return node.kind == Kind::kIdentity || node.kind == Kind::kReshape ||
@@ -141,19 +136,6 @@ class NodeWriter {
     return needs_bias ? Add("Add", {product, FloatBias(node)}, "result") : product;
   }
 
-  // A small table is expanded once, as the model loads. Of a large one, only the rows in use are.
-  std::string WriteLookup(const Node& node, const std::string& indices) {
-    if (node.weight.size() < kLeastWeightsOfLargeTable ||
-        node.columns() < kLeastColumnsOfLargeTable)
-      return Add("Gather", {weights_.Matrix(node), indices}, "result");
-    const auto [levels, scales] = weights_.Int8Table(node);
-    NodeProto cast = MakeNode("Cast", {Add("Gather", {levels, indices}, "rows")}, {""});
-    Set(cast, "to", ToOnnxType(DataType::kFloat32));
-    return Add("Mul",
-               {Add(std::move(cast), "float_rows"), Add("Gather", {scales, indices}, "steps")},
-               "result");
-  }
-
   std::string WriteAffine(const Node& node, std::string input) {
     Dims dims(node.axis == kLastAxis ? 1 : graph_.input(node).rank() - node.axis, 1);
     dims[0] = node.rows();
@@ -205,7 +187,7 @@ class NodeWriter {
       case Kind::kIdentity:
         return Add("Identity", inputs, "result");
       default:
-        return node.has_levels() ? WriteLookup(node, inputs[1])
+        return node.has_levels() ? weights_.TableRows(node, inputs[1])
                                  : Add(Rewired(node, inputs), "result");
     }
   }

@@ -9,6 +9,11 @@
 namespace quantscope::convert::onnx {
 namespace {
 
+// A table of this size (16 MB as floats) does not stay in the cache, so it is read faster in int8,
+// if its rows are long enough to outweigh looking up their scales.
+constexpr int64_t kLeastWeightsOfLargeTable = 1 << 22;
+constexpr int64_t kLeastColumnsOfLargeTable = 128;
+
 std::vector<float> RowScales(const Node& node, float factor = 1) {
   std::vector<float> scales;
   scales.reserve(node.grid.rows.size());
@@ -51,6 +56,16 @@ std::string WeightWriter::Dequantized(const Node& node, std::string_view role, c
   return name;
 }
 
+std::string WeightWriter::Expanded(const std::string& name, const std::string& levels,
+                                   const std::string& scales) {
+  const std::string widened = graph_.Derive(name, "float");
+  GraphProto& graph = *model_.proto.mutable_graph();
+  Set(*graph.add_node() = MakeNode("Cast", {levels}, {widened}), "to",
+      ToOnnxType(DataType::kFloat32));
+  *graph.add_node() = MakeNode("Mul", {widened, scales}, {name});
+  return name;
+}
+
 std::string WeightWriter::Matrix(const Node& node, bool by_columns) {
   const std::string& owner = graph_.output(node).name;
   if (!node.has_levels()) return Constant(owner, "weight", Arranged(node, node.weight, by_columns));
@@ -58,24 +73,29 @@ std::string WeightWriter::Matrix(const Node& node, bool by_columns) {
   const int axis = by_columns ? 1 : 0;
   if (node.int8()) return Dequantized(node, "weight", levels, RowScales(node), axis);
 
-  // Runtimes fold these two nodes as they load. They would run a DequantizeLinear every time.
+  // Runtimes fold a Cast and a Mul as they load. They would run a DequantizeLinear every time.
   const std::string name = graph_.Derive(owner, "weight");
-  const std::string widened = graph_.Derive(name, "float");
   Dims along_rows(levels.rank(), 1);
   along_rows[axis] = node.rows();
-  GraphProto& graph = *model_.proto.mutable_graph();
-  Set(*graph.add_node() = MakeNode("Cast", {Constant(name, "levels", levels)}, {widened}), "to",
-      ToOnnxType(DataType::kFloat32));
-  *graph.add_node() = MakeNode(
-      "Mul", {widened, Constant(name, "scales", FloatList(RowScales(node)).Reshaped(along_rows))},
-      {name});
-  return name;
+  const std::string stored = Constant(name, "levels", levels);
+  return Expanded(name, stored,
+                  Constant(name, "scales", FloatList(RowScales(node)).Reshaped(along_rows)));
 }
 
-WeightWriter::Table WeightWriter::Int8Table(const Node& node) {
+// A small table is expanded once, as the model loads. Of a large one, only the rows in use are.
+std::string WeightWriter::TableRows(const Node& node, const std::string& indices) {
   const std::string& owner = graph_.output(node).name;
-  return {Constant(owner, "levels", LevelsAsBytes(node)),
-          Constant(owner, "scales", FloatList(RowScales(node)).Reshaped({node.rows(), 1}))};
+  const auto gather = [&](const std::string& table, std::string_view role) {
+    const std::string rows = graph_.Derive(owner, role);
+    *model_.proto.mutable_graph()->add_node() = MakeNode("Gather", {table, indices}, {rows});
+    return rows;
+  };
+  if (node.weight.size() < kLeastWeightsOfLargeTable || node.columns() < kLeastColumnsOfLargeTable)
+    return gather(Matrix(node), "result");
+  const Tensor scales = FloatList(RowScales(node)).Reshaped({node.rows(), 1});
+  const std::string rows = gather(Constant(owner, "levels", LevelsAsBytes(node)), "rows");
+  const std::string steps = gather(Constant(owner, "scales", scales), "steps");
+  return Expanded(graph_.Derive(owner, "result"), rows, steps);
 }
 
 std::string WeightWriter::IntegerBias(const Node& node) {

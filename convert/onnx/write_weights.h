@@ -21,11 +21,8 @@ class WeightWriter {
   // `by_columns` it is transposed, as for MatMul.
   std::string Matrix(const Node& node, bool by_columns = false);
 
-  struct Table {
-    std::string levels;
-    std::string scales;  // A column, with one for each row.
-  };
-  Table Int8Table(const Node& node);
+  // The rows at `indices` of a table that is stored in int8, as floats.
+  std::string TableRows(const Node& node, const std::string& indices);
 
   // An int8 Conv or Gemm adds its bias as 32-bit integers, at the product of the two scales.
   std::string IntegerBias(const Node& node);
@@ -34,6 +31,8 @@ class WeightWriter {
   Tensor Arranged(const Node& node, const Tensor& matrix, bool by_columns) const;
   std::string Dequantized(const Node& node, std::string_view role, const Tensor& levels,
                           const std::vector<float>& scales, int axis);
+  std::string Expanded(const std::string& name, const std::string& levels,
+                       const std::string& scales);
 
   const Graph& graph_;
   Model& model_;
